@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: serve test lint format bench constraints
+
+serve: .venv/.service ## Run the service on 127.0.0.1:8000; ARGS="--port 9000" passes options
+	$(BIN)/modelmath serve $(ARGS)
+
+test: lint ## Run every check; ARGS="-k conv" passes options to pytest
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+format: .venv/.dev
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+bench: .venv/.dev ## Needs Debian's dataset-fashion-mnist and wrk
+	$(BIN)/python -m benchmarks.calculators
+	$(BIN)/python -m benchmarks.fashion_mnist
+
+constraints: ## Pin what .venv holds now
+	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+[a-z0-9]*$$//' > constraints.txt
+
+.venv/.service: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.dev: .venv/.service
+	$(INSTALL) --group dev
+	touch $@

@@ -1,0 +1,6 @@
+"""The HTTP service and the command line."""
+
+__version__ = "0.1.0"
+
+# What child processes would otherwise each import: the first optimizer alone loads torch._dynamo, for over a second.
+PRELOADED = ("torch._dynamo", "app.routers.calculators", "app.routers.predictions", "app.routes", "app.cli.main")

@@ -1,0 +1,58 @@
+"""`modelmath serve`."""
+
+import os
+import secrets
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from pydantic import ValidationError
+
+from app import PRELOADED
+from app.settings import Settings
+from services.processes import start_forkserver
+
+_SHUTDOWN_SECONDS = 3  # an event stream stays open until its job ends, so don't wait for those
+
+
+def _read_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        for fault in error.errors():
+            typer.echo(f"MODELMATH_{str(fault['loc'][0]).upper()}: {fault['msg']}", err=True)
+        raise typer.Exit(2) from None
+
+
+def _kept_key(data_dir: Path) -> str:
+    """The key that this data folder was given before, or a new one that only this user can read."""
+    path = data_dir / "api-key"
+    data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.touch(mode=0o600)
+    key = path.read_text().strip() or secrets.token_urlsafe(32)
+    path.write_text(key + "\n")
+    return key
+
+
+def serve(
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. Beyond loopback, clients need a key.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    access_log: Annotated[bool, typer.Option(help="Log every request.")] = False,
+) -> None:
+    """Run the service. Settings are MODELMATH_* environment variables."""
+    settings = _read_settings()
+    start_forkserver(PRELOADED)  # first, so that it imports torch while this process does
+
+    import uvicorn
+
+    from app.access import is_loopback
+
+    if settings.api_key is None and not is_loopback(host):
+        os.environ["MODELMATH_API_KEY"] = key = _kept_key(settings.data_dir)
+        typer.echo(f"Listening beyond this machine, so clients must send:  Authorization: Bearer {key}")
+    typer.echo(f"Data is kept in {settings.data_dir}")
+    uvicorn.run(
+        "app.main:app", host=host, port=port, access_log=access_log, timeout_graceful_shutdown=_SHUTDOWN_SECONDS
+    )

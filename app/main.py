@@ -1,0 +1,54 @@
+"""The application: `uvicorn app.main:app`."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from fastapi import FastAPI
+
+from app import PRELOADED, __version__
+from app.access import AccessRule
+from app.docs import REFUSALS, serve_docs
+from app.errors import answer_errors_as_problems
+from app.routers import calculators, datasets, health, jobs, predictions
+from app.runtime import Runtime, start_runtime
+from app.settings import Settings
+from services.processes import start_forkserver
+
+DESCRIPTION = """
+The math of neural networks. One spec works everywhere: what you simulate is what you train with.
+
+- A **spec** is `{"type": "adam", "lr": 0.01}`, or just `"adam"`. Parameter names and defaults are torch's.
+- A **tensor** is a number, nested lists, `{"start", "stop", "count"}` or packed as base64. Non-finite numbers are
+  the strings `"NaN"`, `"Infinity"` and `"-Infinity"`.
+- An **error** is `application/problem+json`, with a JSON pointer to each field at fault.
+"""
+
+
+def create_app(settings: Settings) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_app: FastAPI) -> AsyncIterator[dict[str, Runtime]]:
+        start_forkserver(PRELOADED)
+        async with start_runtime(settings) as runtime:
+            yield {"runtime": runtime}
+
+    app = FastAPI(
+        title="modelmath",
+        version=__version__,
+        description=DESCRIPTION,
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        swagger_ui_oauth2_redirect_url=None,
+        separate_input_output_schemas=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    for router in (calculators.light, calculators.heavy, datasets.router, jobs.router, predictions.router):
+        app.include_router(router, prefix="/v1", responses=REFUSALS)
+    app.include_router(health.router)
+    serve_docs(app)
+    answer_errors_as_problems(app)
+    app.add_middleware(AccessRule, key=settings.api_key.get_secret_value() if settings.api_key else None)
+    return app
+
+
+app = create_app(Settings())

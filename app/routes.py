@@ -1,0 +1,145 @@
+"""Route classes: they read bodies within the limits, and decide where a calculation runs.
+
+Endpoints stay ordinary typed functions, so FastAPI documents them as usual.
+"""
+
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from typing import Any, get_type_hints
+
+import numpy as np
+from fastapi import Request, Response
+from fastapi.routing import APIRoute
+from pydantic import BaseModel
+from starlette.datastructures import MutableHeaders
+from starlette.types import Message
+
+from app.runtime import Context, runtime_of
+from app.wire import parse, respond
+from schemas.errors import InvalidInput
+from schemas.limits import Countable, Limits
+
+Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+Endpoint = Callable[..., BaseModel]
+
+# About five milliseconds of work: what the event loop may do itself.
+LIGHT_BODY_BYTES = 2**17
+LIGHT_NUMBERS = 2**17
+
+
+def _bounded(request: Request, limit: Countable) -> Request:
+    """The request with its body capped. FastAPI's `max_body_size` answers in plain text, and names no limit."""
+    limits, received = runtime_of(request).context.limits, 0
+    limits.check(limit, int(request.headers.get("content-length", 0)))
+
+    async def receive() -> Message:
+        nonlocal received
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise InvalidInput("the connection closed before the whole body had arrived; send it again")
+        received += len(message["body"])
+        limits.check(limit, received)
+        return message
+
+    return Request(request.scope, receive)
+
+
+@cache
+def _body_type(endpoint: Endpoint) -> type[BaseModel]:
+    model: type[BaseModel] = get_type_hints(endpoint)["body"]
+    return model
+
+
+def _calculate(endpoint: Endpoint, body: bytes, context: Context, path: dict[str, str]) -> bytes:
+    request = parse(body, _body_type(endpoint), context.limits)
+    with np.errstate(all="ignore"):  # NaN and Infinity are answers here
+        reply = endpoint(body=request, context=context, **path)
+    return respond(reply, getattr(request, "encoding", "list"))
+
+
+class HeavyRoute(APIRoute):
+    """For `def endpoint(body, context, **path)`. Parsing, computing and writing all happen in the pool."""
+
+    async def answer(self, request: Request, body: bytes) -> bytes:
+        runtime = runtime_of(request)
+        return await runtime.pool.run(_calculate, self.endpoint, body, runtime.context, request.path_params)
+
+    def get_route_handler(self) -> Handler:
+        async def handle(request: Request) -> Response:
+            body = await _bounded(request, "max_body_bytes").body()
+            return Response(await self.answer(request, body), media_type="application/json")
+
+        return handle
+
+
+class _TooHeavy(Exception):
+    """The request is within the limits, but more than the event loop should take on."""
+
+
+class _LightLimits(Limits):
+    def check(self, limit: Countable, amount: int, pointer: str = "") -> None:
+        super().check(limit, amount, pointer)
+        if limit == "max_numbers" and amount > LIGHT_NUMBERS:
+            raise _TooHeavy
+
+
+@cache
+def _light(context: Context) -> Context:
+    return replace(context, limits=_LightLimits(**dict(context.limits)))
+
+
+class LightRoute(HeavyRoute):
+    """For work that grows only with its count of numbers: a small request is answered on the event loop."""
+
+    async def answer(self, request: Request, body: bytes) -> bytes:
+        if len(body) <= LIGHT_BODY_BYTES:
+            with suppress(_TooHeavy):
+                return _calculate(self.endpoint, body, _light(runtime_of(request).context), request.path_params)
+        return await super().answer(request, body)
+
+
+class _ParsedRequest(Request):
+    """Hands FastAPI a body that is already validated."""
+
+    parsed: BaseModel
+
+    async def body(self) -> bytes:
+        return b"{}"
+
+    async def json(self) -> BaseModel:
+        return self.parsed
+
+
+class JsonRoute(APIRoute):
+    """An ordinary route whose `body` is parsed like a calculator's."""
+
+    def get_route_handler(self) -> Handler:
+        call_endpoint = super().get_route_handler()
+
+        async def handle(request: Request) -> Response:
+            runtime, body = runtime_of(request), await _bounded(request, "max_body_bytes").body()
+            arguments = (body, _body_type(self.endpoint), runtime.context.limits)
+            MutableHeaders(scope=request.scope)["content-type"] = "application/json"
+            parsed = _ParsedRequest(request.scope)
+            parsed.parsed = (
+                parse(*arguments) if len(body) <= LIGHT_BODY_BYTES else await runtime.pool.run(parse, *arguments)
+            )
+            return await call_endpoint(parsed)
+
+        return handle if self.body_field else call_endpoint
+
+
+class UploadRoute(APIRoute):
+    """An ordinary route whose files are spooled to disk, up to the limit on uploads."""
+
+    def get_route_handler(self) -> Handler:
+        call_endpoint = super().get_route_handler()
+
+        async def handle(request: Request) -> Response:
+            request = _bounded(request, "max_upload_bytes")
+            async with request.form(max_files=8, max_fields=8):  # read here, or FastAPI would turn a 413 into a 400
+                return await call_endpoint(request)
+
+        return handle if self.body_field else call_endpoint

@@ -1,0 +1,62 @@
+"""Bytes to requests, and replies to bytes."""
+
+from functools import partial
+from itertools import chain
+from typing import Any, TypeVar
+
+import numpy as np
+import orjson
+import pybase64
+import pydantic_core
+from pydantic import BaseModel, ValidationError
+
+from app.errors import invalid_input
+from schemas.base import Encoding
+from schemas.errors import InvalidInput
+from schemas.limits import Limits
+from schemas.tensors import Array, NumberBudget
+
+M = TypeVar("M", bound=BaseModel)
+
+_BYTE_ORDER_MARK = "\ufeff".encode()
+
+
+def parse(body: bytes, model: type[M], limits: Limits) -> M:
+    """Read a JSON body, in which NaN and Infinity may be bare."""
+    if not body:
+        raise InvalidInput("the request has no body; send a JSON object, such as the example in /docs")
+    try:
+        data = pydantic_core.from_json(body.removeprefix(_BYTE_ORDER_MARK), cache_strings="keys")
+    except ValueError as error:
+        raise InvalidInput(f"the body isn't valid JSON: {error}. Fix it there, and send it as UTF-8") from None
+    try:
+        return model.model_validate(data, context=NumberBudget(limits))
+    except ValidationError as error:
+        raise invalid_input(error.errors(include_url=False)) from None
+
+
+def _packed(array: Array) -> dict[str, Any]:
+    data = np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1).view(np.uint8)
+    text = orjson.Fragment(b'"%b"' % pybase64.b64encode(data.data))  # already JSON, so it needn't be scanned again
+    return {"dtype": array.dtype.name, "shape": array.shape, "base64": text}
+
+
+def _listed(array: Array) -> orjson.Fragment:
+    # Narrow floats are widened first: the shortest digits of a float32 would read back as another float64.
+    values = np.ascontiguousarray(array, np.float64 if array.dtype.kind == "f" else array.dtype)
+    text = orjson.dumps(values if array.ndim else values[0], option=orjson.OPT_SERIALIZE_NUMPY)
+    if not (finite := np.isfinite(values)).all():
+        odd = values[~finite]  # in C order, as orjson wrote them: as null
+        words = np.select([np.isnan(odd), odd > 0], [b'"NaN"', b'"Infinity"'], b'"-Infinity"').tolist()
+        text = b"".join(chain.from_iterable(zip(text.split(b"null"), [*words, b""], strict=True)))
+    return orjson.Fragment(text)
+
+
+def _write(encoding: Encoding, value: object) -> object:
+    assert isinstance(value, np.ndarray)
+    return _packed(value) if encoding == "base64" else _listed(value)
+
+
+def respond(reply: BaseModel, encoding: Encoding) -> bytes:
+    """Write a reply as JSON, with its tensors as lists or packed."""
+    return orjson.dumps(reply.model_dump(), default=partial(_write, encoding))

@@ -1,0 +1,1 @@
+"""Timings beside the tools that a user would otherwise pick."""

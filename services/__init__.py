@@ -1,0 +1,1 @@
+"""The work. No FastAPI and no HTTP status codes."""

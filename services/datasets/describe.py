@@ -1,0 +1,105 @@
+"""Check samples, and say what they hold."""
+
+from datetime import UTC, datetime
+
+import numpy as np
+
+from schemas.datasets import MAX_CLASSES, Column, Dataset, Label
+from schemas.errors import InvalidInput
+from schemas.tensors import Array
+from services.datasets.samples import Samples, blocks
+
+_MOST_CLASSES_AS_FLOATS = 100
+_LARGEST_VALUE = 1e100  # its square still fits a float64
+
+
+def tidy(samples: Samples) -> Samples:
+    """Bring the usual ways of saving the same data to one form: rows of features, and one label per row."""
+    x, y = samples.x, samples.y
+    if x.dtype.kind in "US":
+        raise InvalidInput("`x` holds text, but inputs must be numbers; convert it with .astype(float)", "/file")
+    x = x[:, np.newaxis] if x.ndim == 1 else x
+    if y is None:
+        return Samples(x)
+    if len(y) != len(x):
+        raise InvalidInput(
+            f"there are {len(x):,} samples but {len(y):,} targets; send files of the same split", "/file"
+        )
+    if y.shape[1:] == (1,):
+        y = y[:, 0]
+    if y.dtype.kind in "US":
+        return Samples(x, _text_labels(y))
+    if y.ndim == 2 and all(np.isin(block, (0, 1)).all() and (block.sum(1) == 1).all() for block in blocks(y)):
+        y = y.argmax(1)  # one-hot
+    return Samples(x, y)
+
+
+def _text_labels(y: Array) -> Array:
+    if y.ndim > 1:
+        raise InvalidInput(f"`y` holds text with shape {list(y.shape)}; give one label per row", "/file")
+    try:
+        labels = np.strings.strip(np.strings.decode(y, "utf-8") if y.dtype.kind == "S" else y)
+        "".join(np.unique(labels).tolist()).encode()
+    except (UnicodeError, ValueError, SystemError):
+        raise InvalidInput("the labels aren't UTF-8; decode them and save `y` as str", "/file") from None
+    if (blank := labels == "").any():
+        raise InvalidInput(f"row {blank.argmax()} of `y` has an empty label; fill it in or drop the row", "/file")
+    return labels
+
+
+def _survey(array: Array, name: str) -> tuple[float, float, bool]:
+    """The lowest and highest value, and whether all are whole. Refuses those that can't be trained on."""
+    low, high, whole, start = np.inf, -np.inf, True, 0
+    for block in blocks(array):
+        block_low, block_high = float(block.min()), float(block.max())
+        if not -_LARGEST_VALUE < block_low <= block_high < _LARGEST_VALUE:
+            place = np.unravel_index(np.argmin(np.abs(block) < np.float64(_LARGEST_VALUE)), block.shape)
+            detail = f"row {start + place[0]} of `{name}` holds {block[place]}; fill it in or drop the row"
+            raise InvalidInput(detail, "/file")
+        low, high, start = min(low, block_low), max(high, block_high), start + len(block)
+        whole = whole and (block.dtype.kind != "f" or bool((block == np.floor(block)).all()))
+    return low, high, whole
+
+
+def _classes(y: Array) -> list[Label] | None:
+    """The distinct labels, or None when the targets are quantities."""
+    whole = y.dtype.kind == "U" or _survey(y, "y")[2]
+    if y.ndim > 1:
+        return None
+    distinct = np.unique(y)
+    if y.dtype.kind == "f":
+        # Labels are often saved as 0.0, 1.0, ...; prices and ages are whole too, but don't count up from 0 or 1.
+        counts_up = whole and distinct[0] in (0, 1) and distinct[-1] - distinct[0] == len(distinct) - 1
+        if len(distinct) != 2 and not (counts_up and len(distinct) <= _MOST_CLASSES_AS_FLOATS):
+            return None
+        return [int(label) if whole and abs(label) < 2**53 else label for label in map(float, distinct)]
+    if len(distinct) <= MAX_CLASSES:
+        return list(distinct.tolist())
+    if y.dtype.kind == "U":
+        raise InvalidInput(f"there are {len(distinct):,} labels, and the limit is {MAX_CLASSES:,}; merge some", "/file")
+    return None
+
+
+def describe(samples: Samples, dataset_id: str, name: str, columns: list[str] | None, builtin: bool) -> Dataset:
+    """Describe tidy samples. `columns` names a table's features and then its target."""
+    x, y = samples.x, samples.y
+    low, high, integers = _survey(x, "x")
+    classes = None if y is None else _classes(y)
+    return Dataset(
+        id=dataset_id,
+        name=name,
+        kind="table" if columns else "array",
+        builtin=builtin,
+        rows=len(x),
+        shape=list(x.shape[1:]),
+        dtype=x.dtype.name,
+        low=low,
+        high=high,
+        integers=integers,
+        columns=columns
+        and [Column(name=c, type="category" if classes and c == columns[-1] else "number", missing=0) for c in columns],
+        target=columns[-1] if columns else None,
+        target_shape=None if y is None else list(y.shape[1:]),
+        classes=classes,
+        created_at=datetime.now(UTC),
+    )

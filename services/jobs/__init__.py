@@ -1,0 +1,1 @@
+"""Jobs: what is stored about them, and the processes that run them."""

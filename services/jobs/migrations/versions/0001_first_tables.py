@@ -1,0 +1,45 @@
+"""Datasets, jobs, and each job's epochs and events."""
+
+from alembic import op
+from sqlalchemy import JSON, Boolean, Column, Float, ForeignKey, Integer, String
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "datasets",
+        Column("number", Integer, primary_key=True),
+        Column("id", String, nullable=False, unique=True),
+        Column("builtin", Boolean, nullable=False),
+        Column("description", JSON, nullable=False),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "jobs",
+        Column("number", Integer, primary_key=True),
+        Column("id", String, nullable=False, unique=True),
+        Column("status", String, nullable=False, index=True),
+        *(Column(name, String, nullable=False) for name in ("dataset_id", "device")),
+        *(Column(name, String) for name in ("validation_id", "model_key")),
+        *(Column(name, JSON, nullable=False) for name in ("spec", "summary", "warnings", "progress")),
+        *(Column(name, JSON) for name in ("metrics", "error")),
+        *(Column(name, Integer, nullable=False) for name in ("attempts", "lost_attempts")),
+        Column("created_at", Float, nullable=False),
+        *(Column(name, Float) for name in ("lease_until", "started_at", "finished_at")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "epochs",
+        Column("job_id", String, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+        Column("epoch", Integer, primary_key=True),
+        Column("metrics", JSON, nullable=False),
+    )
+    op.create_table(
+        "events",
+        Column("job_id", String, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+        Column("number", Integer, primary_key=True),
+        Column("kind", String, nullable=False),
+        Column("data", JSON, nullable=False),
+    )

@@ -1,0 +1,1 @@
+"""Layers and networks: planned from shapes alone, then built from the plan."""

@@ -1,0 +1,57 @@
+"""Child processes, for calculations and for training."""
+
+import ctypes
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+from functools import cache
+from multiprocessing import forkserver
+
+import joblib
+import psutil
+
+FORKSERVER = multiprocessing.get_context("forkserver")
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+
+
+def start_forkserver(modules: Sequence[str]) -> None:
+    """Start the process that children are forked from. It imports torch once, so that each child starts at once."""
+    # Our package names are common ones: children get this process's import path, without the working directory
+    # that `python -c` would put first.
+    os.environ["PYTHONSAFEPATH"] = "1"
+    os.environ["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
+    os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")  # fewer page faults on large tensors
+    FORKSERVER.set_forkserver_preload(list(modules))
+    forkserver.ensure_running()
+
+
+def become_child() -> None:
+    """Leave Ctrl-C and the first claim on the CPU to the service, and end when it ends, however that happens."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.nice(5)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
+
+
+def reuse_freed_memory(up_to: int) -> None:
+    """Stop glibc from returning each large tensor to the system, only to fault its pages in again a moment later."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, up_to // 4)
+        mallopt(_M_TRIM_THRESHOLD, up_to)
+
+
+@cache
+def usable_cores() -> int:
+    """Physical cores, within a container's quota."""
+    allowed: int = joblib.cpu_count()
+    return min(allowed, psutil.cpu_count(logical=False) or allowed)

@@ -1,0 +1,71 @@
+"""One update. Nothing here waits for the device, so a GPU's queue stays full."""
+
+import copy
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import nn
+
+from schemas.jobs import JobSpec
+from schemas.optimizers import SgdOptimizer
+from services.formulas.optimizers import bare_step, build_optimizer
+from services.formulas.tensors import torch_dtype
+
+
+def _floating_state(network: nn.Module) -> list[torch.Tensor]:
+    return [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
+
+
+class WeightAverage:
+    """A copy of a network that holds the running average of its weights, batch norm's statistics included."""
+
+    def __init__(self, network: nn.Module) -> None:
+        self.network = copy.deepcopy(network).to(next(network.parameters()).device)  # `to` repacks cuDNN's weights
+        self._averages, self._weights = _floating_state(self.network), _floating_state(network)
+        for average in self._averages:
+            average.zero_()
+
+    def update(self, share: float) -> None:
+        torch._foreach_lerp_(self._averages, self._weights, share)
+
+
+class Stepper:
+    """Forward, backward, clipping and the optimizer's update, in the job's precision."""
+
+    def __init__(self, network: nn.Module, criterion: nn.Module, spec: JobSpec) -> None:
+        self._network, self._criterion, self._max_norm = network, criterion, spec.clip_grad_norm
+        self._parameters = list(network.parameters())
+        device = self._parameters[0].device.type
+
+        self._autocast: Any = nullcontext()
+        if spec.precision in ("bfloat16", "float16"):
+            self._autocast = torch.autocast(device, torch_dtype(spec.precision))
+        # Small gradients underflow in float16, so its loss is scaled up and overflowing steps are skipped.
+        self._scaler = torch.GradScaler(device) if spec.precision == "float16" else None
+        # Fused SGD leaves its momentum uninitialized when the first step is a skipped one.
+        fuse = not (self._scaler and isinstance(spec.optimizer, SgdOptimizer))
+        self._optimizer = build_optimizer(spec.optimizer, self._parameters, fuse)
+        self._update = bare_step(self._optimizer)
+
+    def __call__(self, inputs: torch.Tensor, targets: torch.Tensor, lr: float) -> torch.Tensor:
+        """Update the weights, and give the batch's loss before the update."""
+        with self._autocast:
+            outputs = self._network(inputs)
+        loss: torch.Tensor = self._criterion(outputs.float(), targets)
+        (self._scaler.scale(loss) if self._scaler else loss).backward()
+
+        self._optimizer.param_groups[0]["lr"] = lr
+        with torch.no_grad():
+            if self._scaler:
+                self._scaler.unscale_(self._optimizer)
+            if self._max_norm:
+                nn.utils.clip_grad_norm_(self._parameters, self._max_norm)
+            if self._scaler:
+                self._scaler.step(self._optimizer)
+                self._scaler.update()
+            else:
+                self._update()
+        for parameter in self._parameters:
+            parameter.grad = None
+        return loss.detach()

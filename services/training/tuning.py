@@ -1,0 +1,50 @@
+"""Making a network fast without changing what it computes. Every choice is a fixed rule, never a timing."""
+
+import torch
+from torch import nn
+
+from schemas.jobs import Precision
+from schemas.tensors import cells
+from services.networks.tree import Plan
+
+_MACS_PER_SAMPLE_FOR_BFLOAT16 = 200_000  # below it, the casts cost more than they save
+_MACS_PER_STEP_PER_THREAD = 2_000_000  # below it, waking a thread costs more than it saves
+_VALUES_PER_INFERENCE_BATCH = 2**22  # a layer's output stays in cache
+
+
+def tune(network: nn.Module) -> nn.Module:
+    """Rearrange a network in place. Its outputs, gradients and `state_dict` names stay the same."""
+    for module in list(network.modules()):
+        if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
+            module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if isinstance(module, nn.Sequential):
+            for i in range(len(module) - 1):
+                # The two commute, and after the pool there are fewer values to rectify.
+                if isinstance(module[i], nn.ReLU) and isinstance(
+                    module[i + 1], nn.MaxPool1d | nn.MaxPool2d | nn.MaxPool3d
+                ):
+                    module[i], module[i + 1] = module[i + 1], module[i]
+    return network
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def choose_precision(batch: Plan, fast_bfloat16: bool) -> Precision:
+    """What `auto` means for a network, planned for one batch."""
+    is_large = batch.macs >= _MACS_PER_SAMPLE_FOR_BFLOAT16 * batch.input_shape[0]
+    return "bfloat16" if fast_bfloat16 and is_large else "float32"
+
+
+def choose_threads(batch: Plan, cores: int) -> int:
+    return min(max(batch.macs // _MACS_PER_STEP_PER_THREAD, 1), cores)
+
+
+def inference_batch_size(network: Plan) -> int:
+    shapes = [network.input_shape, *(layer.output_shape for layer in network.leaves())]
+    widest = max(cells(shape) for shape in shapes) // network.input_shape[0]
+    return max(_VALUES_PER_INFERENCE_BATCH // max(widest, 1), 1)

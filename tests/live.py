@@ -1,0 +1,109 @@
+"""A real service in its own process, and a client for it. The benchmarks use it too."""
+
+import io
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+import numpy as np
+
+MODELMATH = str(Path(sys.executable).with_name("modelmath"))
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, seconds=120):
+    """Poll until `condition` gives something true, and return that."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"still waiting after {seconds} s"
+        time.sleep(0.02)
+    return result
+
+
+def npz(**arrays):
+    file = io.BytesIO()
+    np.savez(file, **arrays)
+    return file.getvalue()
+
+
+class Service(httpx.Client):
+    process: subprocess.Popen
+    log_path: Path
+
+    def is_up(self):
+        assert self.process.poll() is None, self.log_path.read_text()
+        try:
+            self.get("/readyz")
+        except httpx.TransportError:
+            return False
+        return True
+
+    def ask(self, path, **body):
+        """POST a body that must be accepted, and give the reply."""
+        response = self.post(f"/v1/{path}", json=body)
+        assert response.is_success, response.text
+        return response.json()
+
+    def refusal(self, path, **body):
+        """POST a body that must get a 422, and give the pointer and message of its first error."""
+        response = self.post(f"/v1/{path}", json=body)
+        assert response.status_code == 422, response.text
+        assert response.headers["content-type"] == "application/problem+json"
+        first = response.json()["errors"][0]
+        return first["pointer"], first["detail"]
+
+    def upload(self, **files):
+        response = self.post("/v1/datasets", files=files)
+        assert response.status_code == 201, response.text
+        return response.json()
+
+    def upload_arrays(self, **arrays):
+        return self.upload(file=npz(**arrays))["id"]
+
+    def job(self, job_id):
+        return self.get(f"/v1/jobs/{job_id}").json()
+
+    def epochs(self, job_id):
+        return self.get(f"/v1/jobs/{job_id}/metrics").json()["epochs"]
+
+    def finish(self, job_id):
+        """Wait for a job to end, and give it."""
+        self.get(f"/v1/jobs/{job_id}/events")
+        return self.job(job_id)
+
+    def train(self, **body):
+        job = self.finish(self.ask("jobs", **body)["id"])
+        assert job["status"] == "succeeded", job["error"]
+        return job
+
+
+@contextmanager
+def running(data_dir, command=(MODELMATH, "serve"), cwd=None, **settings):
+    """Run a server on a free port. Keyword arguments are MODELMATH_* settings."""
+    port = free_port()
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("MODELMATH_")}
+    environment |= {
+        f"MODELMATH_{name.upper()}": str(value) for name, value in dict(settings, data_dir=data_dir).items()
+    }
+    with (
+        tempfile.NamedTemporaryFile() as log,
+        subprocess.Popen([*command, "--port", str(port)], cwd=cwd, env=environment, stdout=log, stderr=log) as process,
+        Service(base_url=f"http://127.0.0.1:{port}", timeout=600, trust_env=False) as service,
+    ):
+        service.process, service.log_path = process, Path(log.name)
+        try:
+            wait_until(service.is_up)
+            yield service
+        finally:
+            process.terminate()
