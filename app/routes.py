@@ -3,10 +3,13 @@
 Endpoints stay ordinary typed functions, so FastAPI documents them as usual.
 """
 
+import mmap
+import tempfile
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import Any, get_type_hints
 
 import numpy as np
@@ -29,10 +32,15 @@ LIGHT_BODY_BYTES = 2**17
 LIGHT_NUMBERS = 2**17
 
 
+def _declared_size(request: Request) -> int:
+    """The body's length, or −1 when it comes in chunks."""
+    return next((int(value) for name, value in request.scope["headers"] if name == b"content-length"), -1)
+
+
 def _bounded(request: Request, limit: Countable) -> Request:
     """The request with its body capped. FastAPI's `max_body_size` answers in plain text, and names no limit."""
     limits, received = runtime_of(request).context.limits, 0
-    limits.check(limit, int(request.headers.get("content-length", 0)))
+    limits.check(limit, _declared_size(request))
 
     async def receive() -> Message:
         nonlocal received
@@ -52,24 +60,35 @@ def _body_type(endpoint: Endpoint) -> type[BaseModel]:
     return model
 
 
-def _calculate(endpoint: Endpoint, body: bytes, context: Context, path: dict[str, str]) -> bytes:
+def calculate(endpoint: Endpoint, body: bytes, context: Context, path: dict[str, str]) -> bytes:
+    """From the bytes of a request to the bytes of its reply."""
     request = parse(body, _body_type(endpoint), context.limits)
     with np.errstate(all="ignore"):  # NaN and Infinity are answers here
         reply = endpoint(body=request, context=context, **path)
     return respond(reply, getattr(request, "encoding", "list"))
 
 
+def _calculate_in_file(endpoint: Endpoint, file: Path, context: Context, path: dict[str, str]) -> None:
+    file.write_bytes(calculate(endpoint, file.read_bytes(), context, path))
+
+
 class HeavyRoute(APIRoute):
     """For `def endpoint(body, context, **path)`. Parsing, computing and writing all happen in the pool."""
 
-    async def answer(self, request: Request, body: bytes) -> bytes:
+    async def answer(self, request: Request) -> bytes | memoryview:
+        # Body and reply go by file: a pipe is several times slower, and a waiting request then holds no memory.
         runtime = runtime_of(request)
-        return await runtime.pool.run(_calculate, self.endpoint, body, runtime.context, request.path_params)
+        with tempfile.NamedTemporaryFile(prefix="modelmath-") as file:
+            async for chunk in request.stream():
+                file.write(chunk)
+            file.flush()
+            arguments = (self.endpoint, Path(file.name), runtime.context, request.path_params)
+            await runtime.pool.run(_calculate_in_file, *arguments)
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
     def get_route_handler(self) -> Handler:
         async def handle(request: Request) -> Response:
-            body = await _bounded(request, "max_body_bytes").body()
-            return Response(await self.answer(request, body), media_type="application/json")
+            return Response(await self.answer(_bounded(request, "max_body_bytes")), media_type="application/json")
 
         return handle
 
@@ -93,11 +112,12 @@ def _light(context: Context) -> Context:
 class LightRoute(HeavyRoute):
     """For work that grows only with its count of numbers: a small request is answered on the event loop."""
 
-    async def answer(self, request: Request, body: bytes) -> bytes:
-        if len(body) <= LIGHT_BODY_BYTES:
+    async def answer(self, request: Request) -> bytes | memoryview:
+        if _declared_size(request) in range(LIGHT_BODY_BYTES):
             with suppress(_TooHeavy):
-                return _calculate(self.endpoint, body, _light(runtime_of(request).context), request.path_params)
-        return await super().answer(request, body)
+                context = _light(runtime_of(request).context)
+                return calculate(self.endpoint, await request.body(), context, request.path_params)
+        return await super().answer(request)
 
 
 class _ParsedRequest(Request):

@@ -12,17 +12,18 @@ import torch
 from fastapi import Depends, Request
 
 from app.settings import Settings
-from schemas.limits import Limits
+from schemas.limits import MIB, Limits
 from services.jobs.dispatcher import Dispatcher
 from services.jobs.executors import LocalExecutor
 from services.jobs.stores import Stores
 from services.pool import CalculationPool
+from services.processes import reuse_freed_memory
 from services.training.devices import find_gpus
 
 _stores_of = cache(Stores)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Context:
     """What a calculation may use. It travels to the pool, where each process opens the stores for itself."""
 
@@ -44,6 +45,7 @@ class Runtime:
 @asynccontextmanager
 async def start_runtime(settings: Settings) -> AsyncIterator[Runtime]:
     torch.set_num_threads(1)  # only small tensors are computed in this process
+    reuse_freed_memory(up_to=64 * MIB)
     context = Context(settings.data_dir, settings.limits())
     pool = CalculationPool(context.limits)
     dispatcher = Dispatcher(context.stores.attempts, LocalExecutor(context.data_dir), find_gpus())

@@ -42,7 +42,7 @@ class NumberBudget:
 class PackedTensor(Model):
     """A tensor as little-endian bytes in C order."""
 
-    dtype: FloatDtype | Literal["int32", "int64", "uint8"]
+    dtype: Literal[FloatDtype, "int32", "int64", "uint8"]
     shape: Shape
     base64: str
 

@@ -24,7 +24,7 @@ def _read_settings() -> Settings:
         raise typer.Exit(2) from None
 
 
-def _kept_key(data_dir: Path) -> str:
+def kept_key(data_dir: Path) -> str:
     """The key that this data folder was given before, or a new one that only this user can read."""
     path = data_dir / "api-key"
     data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -50,7 +50,7 @@ def serve(
     from app.access import is_loopback
 
     if settings.api_key is None and not is_loopback(host):
-        os.environ["MODELMATH_API_KEY"] = key = _kept_key(settings.data_dir)
+        os.environ["MODELMATH_API_KEY"] = key = kept_key(settings.data_dir)
         typer.echo(f"Listening beyond this machine, so clients must send:  Authorization: Bearer {key}")
     typer.echo(f"Data is kept in {settings.data_dir}")
     uvicorn.run(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any, cast
 
 import torch
 from torch import nn
@@ -51,6 +52,15 @@ def _module(spec: ActivationSpec, dtype: str) -> nn.Module:
     return module.requires_grad_(False)
 
 
+def _backward(output: torch.Tensor, x: torch.Tensor, gradient: torch.Tensor) -> torch.Tensor:
+    # Most activations are a single node of the graph, and starting autograd's engine costs more than running it.
+    node: Any = output.grad_fn
+    if node and len(sources := node.next_functions) == 1 and getattr(sources[0][0], "variable", None) is x:
+        with torch.no_grad():
+            return cast(torch.Tensor, node(gradient))
+    return torch.autograd.grad(output, x, gradient, retain_graph=True)[0]
+
+
 def _softmax_jacobian(output: torch.Tensor, dim: int) -> torch.Tensor:
     s = torch.atleast_1d(output).movedim(dim, -1)  # [..., n]
     return torch.diag_embed(s).sub_(s.unsqueeze(-1) * s.unsqueeze(-2))
@@ -70,22 +80,19 @@ def evaluate(request: ActivationRequest, limits: Limits) -> ActivationReply:
     with torch_refusals("/activation"):
         output = _module(spec, request.dtype)(x)
 
-    def backward(gradient: torch.Tensor) -> torch.Tensor:
-        return torch.autograd.grad(output, x, gradient, retain_graph=True)[0]
-
     jacobian, grad_input, warnings = None, None, []
     if isinstance(spec, SoftmaxActivation):
         derivative = output * (1 - output)
         if request.include_jacobian:
             jacobian = to_array(_softmax_jacobian(output.detach(), spec.dim))
     else:
-        derivative = backward(torch.ones_like(output))
+        derivative = _backward(output, x, torch.ones_like(output))
         if request.include_jacobian:
             detail = f"{spec.type} acts on each value alone, so its Jacobian is `derivative` on a diagonal"
             warnings.append(Notice(code="diagonal_jacobian", detail=detail))
     if request.grad_output is not None:
         check_shape(request.grad_output, shape, "the output", "/grad_output")
-        grad_input = to_array(backward(to_tensor(request.grad_output, request.dtype)))
+        grad_input = to_array(_backward(output, x, to_tensor(request.grad_output, request.dtype)))
 
     return ActivationReply(
         spec=ActivationEcho(activation=spec),
