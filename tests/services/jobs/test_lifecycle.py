@@ -1,0 +1,154 @@
+import json
+
+import numpy as np
+import psutil
+import pytest
+
+from tests.live import running, wait_until
+
+ENDLESS = {"dataset": "iris", "epochs": 1_000_000, "device": "cpu"}
+
+
+def events(service, job_id, **headers):
+    response = service.get(f"/v1/jobs/{job_id}/events", headers=headers)
+    assert response.headers["content-type"].startswith("text/event-stream")
+    blocks = [block for block in response.text.strip().split("\n\n") if block and not block.startswith(":")]
+    fields = [dict(line.split(": ", 1) for line in block.splitlines()) for block in blocks]
+    return [(int(event["id"]), event["event"], json.loads(event["data"])) for event in fields]
+
+
+def wait_for_progress(service, job_id, attempts=1):
+    wait_until(lambda: (job := service.job(job_id))["attempts"] == attempts and job["progress"]["step"])
+
+
+def descendants(service):
+    return psutil.Process(service.process.pid).children(recursive=True)
+
+
+def newest_process(service):
+    return max(descendants(service), key=lambda process: (process.create_time(), process.pid))
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_a_job_runs_from_202_to_succeeded(service):
+    response = service.post("/v1/jobs", json={"dataset": "iris", "epochs": 4, "name": "<b>first</b>", "device": "cpu"})
+    assert (response.status_code, response.json()["status"]) == (202, "queued")
+
+    job = service.finish(response.json()["id"])
+
+    assert job == service.get(response.headers["location"]).json() == service.get("/v1/jobs").json()["items"][0]
+    assert (job["status"], job["attempts"], job["error"], job["spec"]["name"]) == ("succeeded", 1, None, "<b>first</b>")
+    assert (job["spec"]["precision"], job["spec"]["threads"]) == ("float32", 1)
+    assert (job["progress"]["epoch"], job["progress"]["step"]) == (4, 4 * job["summary"]["steps_per_epoch"])
+    assert job["created_at"] <= job["started_at"] <= job["finished_at"]
+    assert job["metrics"] == min(service.epochs(job["id"]), key=lambda epoch: epoch["validation_loss"])
+
+
+def test_events_are_typed_stored_and_resumable(service, digits_job):
+    stream = events(service, digits_job["id"])
+
+    assert [number for number, _, _ in stream] == list(range(1, len(stream) + 1))
+    assert [data["status"] for _, kind, data in stream if kind == "status"] == ["queued", "running", "succeeded"]
+    assert [data for _, kind, data in stream if kind == "epoch"] == service.epochs(digits_job["id"])
+    assert {kind for _, kind, _ in stream} == {"status", "progress", "epoch"}
+    assert events(service, digits_job["id"], **{"Last-Event-ID": "3"}) == stream[3:]
+
+
+def test_a_job_uses_the_rates_that_were_simulated(service):
+    schedule = {"type": "cosine", "warmup": 2, "warmup_start_factor": 0.1}
+    job = service.train(dataset="iris", optimizer={"type": "momentum", "lr": 0.1}, schedule=schedule, epochs=6)
+    steps = job["summary"]["steps_per_epoch"]
+
+    simulated = service.ask("schedules/simulate", schedule=schedule, lr=0.1, steps=6 * steps, steps_per_epoch=steps)
+
+    assert [epoch["lr"] for epoch in service.epochs(job["id"])] == simulated["lr"][::steps]
+    assert job["spec"]["schedule"] == simulated["spec"]["schedule"]
+
+
+def test_the_seed_alone_decides_the_result(service):
+    first, again, other = (service.train(dataset="digits", epochs=1, seed=seed, device="cpu") for seed in (1, 1, 2))
+
+    assert (
+        first["metrics"]["validation_loss"]
+        == again["metrics"]["validation_loss"]
+        != other["metrics"]["validation_loss"]
+    )
+
+
+def test_a_last_batch_of_one_does_not_crash_batch_norm(service):
+    job = service.train(dataset="iris", network=["batch_norm", "linear"], validation=0, batch_size=149, epochs=1)
+
+    assert (job["summary"]["steps_per_epoch"], job["metrics"]["validation_loss"]) == (1, None)
+
+
+def test_a_diverging_job_fails_with_the_step_and_a_hint(service):
+    job = service.finish(service.ask("jobs", dataset="diabetes", optimizer={"type": "sgd", "lr": 1000})["id"])
+
+    assert (job["status"], job["error"]["code"], job["attempts"]) == ("failed", "diverged", 1)
+    assert "at step " in job["error"]["detail"]
+    assert "`lr`" in job["error"]["detail"]
+    assert service.post(f"/v1/jobs/{job['id']}/predict", json={"dataset": "diabetes"}).status_code == 409
+
+
+def test_cancelling_frees_the_device_and_the_dataset(service):
+    dataset = service.upload_arrays(x=np.arange(50.0), y=np.arange(50) % 2)
+    first = service.ask("jobs", **ENDLESS | {"dataset": dataset})["id"]
+    wait_for_progress(service, first)
+    worker = newest_process(service)
+    second, third = service.ask("jobs", **ENDLESS)["id"], service.ask("jobs", **ENDLESS | {"epochs": 1})["id"]
+
+    assert service.job(second)["status"] == "queued"
+    assert service.delete(f"/v1/datasets/{dataset}").status_code == 409
+    assert service.delete(f"/v1/jobs/{first}").status_code == 409
+    assert [service.ask(f"jobs/{job}/cancel")["status"] for job in (second, first)] == ["cancelled"] * 2
+
+    assert service.finish(third)["status"] == "succeeded"
+    assert is_gone(worker)
+    assert [service.job(job)["attempts"] for job in (first, second)] == [1, 0]
+    assert service.post(f"/v1/jobs/{first}/cancel").status_code == 409
+    assert service.delete(f"/v1/datasets/{dataset}").status_code == 204
+    assert service.delete(f"/v1/jobs/{third}").status_code == 204
+    assert service.get(f"/v1/jobs/{third}").status_code == 404
+
+
+def test_a_killed_worker_is_replaced_three_times(service):
+    job_id = service.ask("jobs", **ENDLESS)["id"]
+
+    for attempt in range(1, 5):
+        wait_for_progress(service, job_id, attempt)
+        epochs = [epoch["epoch"] for epoch in service.epochs(job_id)]
+        assert epochs == list(range(1, len(epochs) + 1))
+        newest_process(service).kill()
+
+    job = service.finish(job_id)
+    assert (job["status"], job["error"]["code"], job["attempts"]) == ("failed", "worker_lost", 4)
+
+
+@pytest.mark.parametrize("ending", ["terminate", "kill"])
+def test_jobs_and_models_survive_a_restart_and_no_process_does(tmp_path, ending):
+    with running(tmp_path) as service:
+        done = service.train(dataset="iris", epochs=1)["id"]
+        before = service.ask(f"jobs/{done}/predict", dataset="iris")
+        interrupted = service.ask("jobs", **ENDLESS)["id"]
+        wait_for_progress(service, interrupted)
+        processes = descendants(service)
+        getattr(service.process, ending)()
+        wait_until(lambda: all(map(is_gone, processes)))
+
+    with running(tmp_path) as service:
+        assert service.ask(f"jobs/{done}/predict", dataset="iris") == before
+        wait_for_progress(service, interrupted, attempts=2)
+
+
+@pytest.mark.gpu
+def test_auto_takes_the_gpu_and_its_model_predicts_on_the_cpu(service):
+    job = service.train(dataset="digits")
+
+    assert job["spec"]["device"].startswith("cuda:")
+    assert service.ask(f"jobs/{job['id']}/evaluate", dataset="digits")["accuracy"] > 0.98
