@@ -7,6 +7,7 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
 
 from schemas.base import brief
@@ -72,6 +73,8 @@ def _answer(error: Exception) -> Response:
             )
         case HTTPException():
             return problem(error.status_code, error.detail, headers=error.headers)
+        case OperationalError():
+            return problem(503, "the database is busy or can't be reached; try again", headers={"Retry-After": "5"})
         case OSError(errno=errno.ENOSPC):
             return problem(507, "the server's disk is full; delete old jobs or datasets, and try again")
     return problem(500, "the service failed on this request; its log has the details")
@@ -82,5 +85,5 @@ async def _handle(_request: Request, error: Exception) -> Response:
 
 
 def answer_errors_as_problems(app: FastAPI) -> None:
-    for kind in (ModelmathError, RequestValidationError, HTTPException, Exception):
+    for kind in (ModelmathError, RequestValidationError, HTTPException, OperationalError, Exception):
         app.add_exception_handler(kind, _handle)

@@ -9,7 +9,7 @@ from app import PRELOADED, __version__
 from app.access import AccessRule
 from app.docs import REFUSALS, serve_docs
 from app.errors import answer_errors_as_problems
-from app.routers import calculators, datasets, health, jobs, predictions
+from app.routers import calculators, catalog, datasets, health, jobs, predictions
 from app.runtime import Runtime, start_runtime
 from app.settings import Settings
 from services.processes import start_forkserver
@@ -42,7 +42,14 @@ def create_app(settings: Settings) -> FastAPI:
         separate_input_output_schemas=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    for router in (calculators.light, calculators.heavy, datasets.router, jobs.router, predictions.router):
+    for router in (
+        calculators.light,
+        calculators.heavy,
+        catalog.router,
+        datasets.router,
+        jobs.router,
+        predictions.router,
+    ):
         app.include_router(router, prefix="/v1", responses=REFUSALS)
     app.include_router(health.router)
     serve_docs(app)

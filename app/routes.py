@@ -21,11 +21,12 @@ from starlette.types import Message
 
 from app.runtime import Context, runtime_of
 from app.wire import parse, respond
-from schemas.errors import InvalidInput
+from schemas.base import brief, suggest
+from schemas.errors import InvalidInput, json_pointer
 from schemas.limits import Countable, Limits
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
-Endpoint = Callable[..., BaseModel]
+Endpoint = Callable[..., BaseModel | str]
 
 # About five milliseconds of work: what the event loop may do itself.
 LIGHT_BODY_BYTES = 2**17
@@ -65,7 +66,7 @@ def calculate(endpoint: Endpoint, body: bytes, context: Context, path: dict[str,
     request = parse(body, _body_type(endpoint), context.limits)
     with np.errstate(all="ignore"):  # NaN and Infinity are answers here
         reply = endpoint(body=request, context=context, **path)
-    return respond(reply, getattr(request, "encoding", "list"))
+    return reply.encode() if isinstance(reply, str) else respond(reply, getattr(request, "encoding", "list"))
 
 
 def _calculate_in_file(endpoint: Endpoint, file: Path, context: Context, path: dict[str, str]) -> None:
@@ -87,8 +88,10 @@ class HeavyRoute(APIRoute):
             return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
     def get_route_handler(self) -> Handler:
+        media_type = getattr(self.response_class, "media_type", "application/json")
+
         async def handle(request: Request) -> Response:
-            return Response(await self.answer(_bounded(request, "max_body_bytes")), media_type="application/json")
+            return Response(await self.answer(_bounded(request, "max_body_bytes")), media_type=media_type)
 
         return handle
 
@@ -155,11 +158,20 @@ class UploadRoute(APIRoute):
     """An ordinary route whose files are spooled to disk, up to the limit on uploads."""
 
     def get_route_handler(self) -> Handler:
-        call_endpoint = super().get_route_handler()
+        call_endpoint, fields = super().get_route_handler(), [field.name for field in self.dependant.body_params]
 
         async def handle(request: Request) -> Response:
             request = _bounded(request, "max_upload_bytes")
-            async with request.form(max_files=8, max_fields=8):  # read here, or FastAPI would turn a 413 into a 400
+            async with request.form(max_files=8, max_fields=8) as form:  # read here, or FastAPI makes a 413 a 400
+                for name, value in form.multi_items():
+                    if name not in fields:
+                        raise InvalidInput(
+                            f"unknown field {brief(name)}. {suggest(name, fields)}", json_pointer(name[:100])
+                        )
+                    if value and isinstance(value, str):
+                        raise InvalidInput(
+                            f"this must be a file, not the text {brief(value)}; in curl, -F {name}=@path", f"/{name}"
+                        )
                 return await call_endpoint(request)
 
         return handle if self.body_field else call_endpoint

@@ -68,9 +68,4 @@ async def _context(request: Request) -> Context:
     return runtime_of(request).context
 
 
-async def _dispatcher(request: Request) -> Dispatcher:
-    return runtime_of(request).dispatcher
-
-
 ContextDep = Annotated[Context, Depends(_context)]
-DispatcherDep = Annotated[Dispatcher, Depends(_dispatcher)]

@@ -1,5 +1,6 @@
 """Bytes to requests, and replies to bytes."""
 
+from decimal import Decimal
 from functools import partial
 from itertools import chain
 from typing import Any, TypeVar
@@ -53,6 +54,8 @@ def _listed(array: Array) -> orjson.Fragment:
 
 
 def _write(encoding: Encoding, value: object) -> object:
+    if isinstance(value, Decimal):
+        return orjson.Fragment(str(value))
     assert isinstance(value, np.ndarray)
     return _packed(value) if encoding == "base64" else _listed(value)
 

@@ -62,7 +62,9 @@ def plain_loop(folder, job):
     train, validation = random_split(load(folder, "train"), [rows["train_rows"], rows["validation_rows"]])
     loader = DataLoader(train, spec.batch_size, shuffle=True)
     steps = job["progress"]["epoch"] * len(loader)
-    rates = iter(fit_schedule(spec.schedule, steps, len(loader)).rates(spec.optimizer.lr, 0, steps).tolist())
+    rates = iter(
+        fit_schedule(spec.schedule, steps, len(loader), None).rates(spec.optimizer.lr, np.arange(steps)).tolist()
+    )
 
     def start():
         layers = plan(spec.network, [1, 1, 28, 28], Limits())

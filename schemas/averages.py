@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from typing_extensions import TypeAliasType
 
 from schemas.base import Decay, Notice, Reply, example
-from schemas.specs import Spec, spec_union
+from schemas.specs import Guide, Spec, spec_union
 from schemas.tensors import Calculation, ReplyTensor, Tensor
 
 
@@ -16,6 +16,16 @@ class AverageSpec(Spec):
 class EmaAverage(AverageSpec):
     """v = `decay`·v + (1 − `decay`)·θ."""
 
+    guide = Guide(
+        formula=r"v \leftarrow \beta v + (1 - \beta)\,\theta",
+        use="To smooth a noisy series, or to keep weights that usually score better than the last ones. It remembers "
+        "about 1/(1 − β) values.",
+        pitfalls=[
+            "It lags behind by that many values, so 0.999 is too slow for a short run.",
+            "From `zero`, its first values are far too small.",
+        ],
+        example={"decay": 0.9},
+    )
     type: Literal["ema"] = "ema"
     decay: Decay = 0.999
     start: Literal["corrected", "zero", "first"] = "corrected"
@@ -26,6 +36,11 @@ class EmaAverage(AverageSpec):
 class MeanAverage(AverageSpec):
     """The mean of all values so far."""
 
+    guide = Guide(
+        formula=r"v_n = v_{n-1} + \frac{\theta_n - v_{n-1}}{n}",
+        use="When all values deserve the same weight, as around a minimum.",
+        pitfalls=["It never forgets, so the untrained start stays in a network's average."],
+    )
     type: Literal["mean"] = "mean"
 
 

@@ -5,6 +5,7 @@ import json
 import math
 import reprlib
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import (
@@ -50,6 +51,8 @@ Number = Annotated[
     PlainSerializer(spell_number),
     WithJsonSchema({"anyOf": [{"type": "number"}, {"type": "string", "enum": list(NON_FINITE)}]}),
 ]
+# An exact count that may pass 64 bits. orjson writes no such int, so the wire writes it from a Decimal.
+Tally = Annotated[int, PlainSerializer(lambda count: count if abs(count) < 2**63 else Decimal(count))]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -164,7 +167,7 @@ class Notice(Reply):
 
 
 class PageQuery(BaseModel):
-    """Which part of a list to return. Lists run from newest to oldest."""
+    """Which part of a list to return."""
 
     limit: int = Field(100, ge=1, le=1000)
     after: str | None = Field(None, pattern=r"^[0-9]{1,18}$", description="The `next` of the page before.")

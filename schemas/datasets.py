@@ -42,7 +42,13 @@ class Dataset(Reply):
     """Of one sample's target: [] for one label or number, null when the set has no targets."""
     classes: list[Label] | None
     """The distinct labels; null when the targets are quantities."""
+    possible_classes: Omittable[list[Label]] = None
+    """The distinct targets, when they are taken for quantities but a job could name them as classes."""
     created_at: datetime
+
+    def labels(self) -> list[Label] | None:
+        """The classes, for a job that classifies."""
+        return self.classes or self.possible_classes
 
     def features(self) -> list[str]:
         return [column.name for column in self.columns or [] if column.name != self.target]

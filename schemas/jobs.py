@@ -22,7 +22,7 @@ from schemas.base import (
 )
 from schemas.datasets import DatasetId
 from schemas.initializers import Initializer
-from schemas.layers import Network
+from schemas.layers.blocks import Network
 from schemas.losses import Loss
 from schemas.optimizers import Optimizer
 from schemas.schedules import Schedule

@@ -5,25 +5,17 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 from typing_extensions import TypeAliasType
 
-from schemas.averages import Average
 from schemas.base import (
-    Count,
     Decay,
     NonNegative,
-    Notice,
-    Omittable,
     Positive,
-    Reply,
-    Seed,
     Share,
-    Size,
-    example,
     invalid,
 )
-from schemas.objectives import Objective
-from schemas.schedules import Schedule
-from schemas.specs import Spec, spec_union
-from schemas.tensors import Calculation, ReplyTensor, Tensor
+from schemas.specs import Guide, Spec, spec_union
+
+_PAIR = Field(min_length=2, max_length=2)
+Betas = Annotated[list[Decay], _PAIR]
 
 
 class OptimizerSpec(Spec):
@@ -35,6 +27,17 @@ class OptimizerSpec(Spec):
 class SgdOptimizer(OptimizerSpec):
     """w −= lr·g. With `momentum` it is torch's form: b = momentum·b + g from b = g, then w −= lr·b."""
 
+    guide = Guide(
+        formula=r"b \leftarrow \mu b + g,\quad w \leftarrow w - \eta\,b",
+        use="With a momentum of 0.9 and a schedule, still among the best for image networks.",
+        pitfalls=[
+            (
+                "One rate serves all weights, so it zigzags across narrow valleys and diverges above 2 over the "
+                "largest curvature."
+            ),
+            "Momentum multiplies the effective rate by 1/(1 − μ).",
+        ],
+    )
     torch_name = "SGD"
     type: Literal["sgd"] = "sgd"
     momentum: NonNegative = 0.0
@@ -53,6 +56,14 @@ class SgdOptimizer(OptimizerSpec):
 class MomentumOptimizer(OptimizerSpec):
     """The textbook's momentum: s = β·s + (1 − β)·g from s = 0, then w −= lr·s."""
 
+    guide = Guide(
+        formula=r"s \leftarrow \beta s + (1 - \beta) g,\quad w \leftarrow w - \eta\,s",
+        use="To check a textbook calculation: it steps along a running average of the gradient.",
+        pitfalls=[
+            "It starts slowly, since the average starts at 0.",
+            "At the same `lr` its steps are 1 − β times those of torch's `sgd` with momentum.",
+        ],
+    )
     type: Literal["momentum"] = "momentum"
     beta: Decay = 0.9
 
@@ -60,6 +71,11 @@ class MomentumOptimizer(OptimizerSpec):
 class AdagradOptimizer(OptimizerSpec):
     """s += g², then w −= lr·g/(√s + eps)."""
 
+    guide = Guide(
+        formula=r"s \leftarrow s + g^2,\quad w \leftarrow w - \frac{\eta\,g}{\sqrt{s} + \epsilon}",
+        use="For sparse features, where rarely updated weights should take larger steps.",
+        pitfalls=["Its rate only shrinks, so a long run stalls before it arrives."],
+    )
     torch_name = "Adagrad"
     type: Literal["adagrad"] = "adagrad"
     lr: NonNegative = 0.01
@@ -73,6 +89,12 @@ class AdagradOptimizer(OptimizerSpec):
 class RmspropOptimizer(OptimizerSpec):
     """s = alpha·s + (1 − alpha)·g², then w −= lr·g/(√s + eps)."""
 
+    guide = Guide(
+        formula=r"s \leftarrow \alpha s + (1 - \alpha) g^2,\quad w \leftarrow w - \frac{\eta\,g}{\sqrt{s} + "
+        r"\epsilon}",
+        use="Adagrad that forgets, for objectives that change as you train, as in reinforcement learning.",
+        pitfalls=["Nothing corrects for s starting at 0, so with `alpha` 0.99 the first step is ten times `lr`."],
+    )
     torch_name = "RMSprop"
     type: Literal["rmsprop"] = "rmsprop"
     lr: NonNegative = 0.01
@@ -85,88 +107,148 @@ class RmspropOptimizer(OptimizerSpec):
 
 
 class AdamFamilyOptimizer(OptimizerSpec):
-    betas: Annotated[list[Decay], Field(min_length=2, max_length=2)] = Field([0.9, 0.999])
+    betas: Betas = Field([0.9, 0.999])
     eps: NonNegative = 1e-8
     weight_decay: NonNegative = 0.0
-    amsgrad: bool = False
     maximize: bool = False
 
 
 class AdamOptimizer(AdamFamilyOptimizer):
     """Momentum and RMSprop together, both corrected for starting at zero."""
 
+    guide = Guide(
+        formula=r"m \leftarrow \beta_1 m + (1 - \beta_1) g,\quad v \leftarrow \beta_2 v + (1 - \beta_2) g^2,\quad "
+        r"w \leftarrow w - \frac{\eta\,\hat m}{\sqrt{\hat v} + \epsilon}",
+        use="A safe first choice: it needs little tuning, and steps by about `lr` whatever the scale of the gradient.",
+        pitfalls=[
+            "Its `weight_decay` is rescaled with the gradient, and so hardly acts on busy weights. Use `adamw`.",
+            "Its state takes twice the memory of the weights.",
+        ],
+    )
     torch_name = "Adam"
     type: Literal["adam"] = "adam"
+    amsgrad: bool = False
     decoupled_weight_decay: bool = False
 
 
 class AdamwOptimizer(AdamFamilyOptimizer):
     """Adam whose weight decay shrinks the weights directly instead of joining the gradient."""
 
+    guide = Guide(
+        formula=r"w \leftarrow (1 - \eta \lambda)\,w - \frac{\eta\,\hat m}{\sqrt{\hat v} + \epsilon}",
+        use="The standard for transformers, and a good default anywhere, with warm-up and a falling rate.",
+        pitfalls=[
+            "The decay per step is `lr` times `weight_decay`, so changing the rate changes it too.",
+            "Here it applies to biases and normalization weights as well.",
+        ],
+    )
     torch_name = "AdamW"
     type: Literal["adamw"] = "adamw"
     weight_decay: NonNegative = 0.01
+    amsgrad: bool = False
 
 
-Optimizer = TypeAliasType("Optimizer", Annotated[OptimizerSpec, spec_union("optimizer", OptimizerSpec)])
+class AdamaxOptimizer(AdamFamilyOptimizer):
+    """Adam that divides by a fading maximum of the gradient's size."""
 
-
-class OptimizerRequest(Calculation):
-    model_config = example(
-        optimizers=["sgd", {"type": "adam", "lr": 0.1}], objective="rosenbrock", start=[-1.5, 2], steps=5
+    guide = Guide(
+        formula=r"u \leftarrow \max(\beta_2 u,\ |g| + \epsilon),\quad w \leftarrow w - \frac{\eta\,\hat m}{u}",
+        use="When gradients are sparse or spiky, as in embeddings.",
+        pitfalls=["One huge gradient slows that weight for about 1/(1 − β₂) steps."],
     )
+    torch_name = "Adamax"
+    type: Literal["adamax"] = "adamax"
+    lr: NonNegative = 0.002
 
-    optimizers: Annotated[list[Optimizer], Field(min_length=1, max_length=1000)]
-    start: Tensor
-    """[dims], or [starts, dims] for independent runs at once."""
-    objective: Objective | None = None
-    steps: Size | None = None
-    gradients: Tensor | None = None
-    """[steps, dims], replayed as given, in place of `objective` and `steps`."""
-    schedule: Schedule | None = None
-    steps_per_epoch: Count = 1
-    average: Average | None = None
-    clip_grad_norm: Positive | None = None
-    noise_std: NonNegative = 0.0
-    """Adds normal noise to each gradient, before clipping. Every optimizer meets the same noise."""
-    seed: Seed = 0
-    include_state: bool = False
-    every: Count = 1
-    """Keeps every so-manyth row, and the last."""
+
+class NadamOptimizer(AdamFamilyOptimizer):
+    """Adam with Nesterov's look-ahead."""
+
+    guide = Guide(
+        formula=r"w \leftarrow w - \frac{\eta}{\sqrt{\hat v} + \epsilon} \left(\frac{\mu_{t+1}\,m}{1 - \prod_{i "
+        r"\le t+1} \mu_i} + \frac{(1 - \mu_t)\,g}{1 - \prod_{i \le t} \mu_i}\right)",
+        use="In place of Adam when it overshoots: the newest gradient counts for more.",
+        pitfalls=["Its momentum μ rises slowly from half of β₁, and its default rate is twice Adam's."],
+    )
+    torch_name = "NAdam"
+    type: Literal["nadam"] = "nadam"
+    lr: NonNegative = 0.002
+    momentum_decay: NonNegative = 0.004
+    decoupled_weight_decay: bool = False
+
+
+class RadamOptimizer(AdamFamilyOptimizer):
+    """Adam that adapts its rate only as fast as it can estimate the gradient's variance."""
+
+    guide = Guide(
+        formula=r"w \leftarrow w - \eta\,\hat m \cdot \begin{cases} r_t / \sqrt{\hat v} & \rho_t > 5 \\ 1 & "
+        r"\text{otherwise} \end{cases}",
+        use="In place of Adam with a warm-up whose length you would have to tune.",
+        pitfalls=["Its first five steps are plain momentum, so there a large gradient makes a large step."],
+    )
+    torch_name = "RAdam"
+    type: Literal["radam"] = "radam"
+    decoupled_weight_decay: bool = False
+
+
+class AdadeltaOptimizer(OptimizerSpec):
+    """RMSprop whose step size is the running size of its own past steps."""
+
+    guide = Guide(
+        formula=r"\Delta = \frac{\sqrt{u + \epsilon}}{\sqrt{s + \epsilon}}\,g,\quad u \leftarrow \rho u + (1 - "
+        r"\rho) \Delta^2,\quad w \leftarrow w - \eta\,\Delta",
+        use="When you want no rate to tune.",
+        pitfalls=["`eps` sets the size of its first steps, so it starts very slowly."],
+    )
+    torch_name = "Adadelta"
+    type: Literal["adadelta"] = "adadelta"
+    lr: NonNegative = 1.0
+    rho: Share = 0.9
+    eps: NonNegative = 1e-6
+    weight_decay: NonNegative = 0.0
+    maximize: bool = False
+
+
+class RpropOptimizer(OptimizerSpec):
+    """Steps by the gradient's sign, with a step size that grows while the sign holds and shrinks when it flips."""
+
+    guide = Guide(
+        formula=r"\Delta \leftarrow \Delta \cdot \begin{cases} \eta_+ & g\,g_{prev} > 0 \\ \eta_- & g\,g_{prev} < "
+        r"0 \\ 1 & \text{otherwise} \end{cases},\quad w \leftarrow w - \Delta \operatorname{sign} g",
+        use="For full-batch training of small networks.",
+        pitfalls=[
+            "The noise of mini-batches flips signs, and its steps collapse.",
+            "`lr` only sets the first step, so schedules have no effect after it.",
+        ],
+    )
+    torch_name = "Rprop"
+    type: Literal["rprop"] = "rprop"
+    lr: NonNegative = 0.01
+    """Only the first step size."""
+    etas: Annotated[list[Positive], _PAIR] = Field([0.5, 1.2])
+    step_sizes: Annotated[list[NonNegative], _PAIR] = Field([1e-6, 50.0])
+    maximize: bool = False
 
     @model_validator(mode="after")
-    def _one_source_of_gradients(self) -> Self:
-        if (self.objective is None) == (self.gradients is None):
-            raise invalid("give either `objective` and `steps`, or `gradients` to replay", "objective")
-        if self.objective is not None and self.steps is None:
-            raise invalid("say how many `steps` to take on the objective", "steps")
+    def _etas_shrink_and_grow(self) -> Self:
+        if not self.etas[0] < 1 < self.etas[1]:
+            raise invalid(f"{self.etas} must be a factor below 1 and then one above 1, such as [0.5, 1.2]", "etas")
         return self
 
 
-class OptimizerEcho(Reply):
-    optimizers: list[Optimizer]
-    objective: Omittable[Objective] = None
-    schedule: Omittable[Schedule] = None
-    average: Omittable[Average] = None
+class LionOptimizer(OptimizerSpec):
+    """Steps by the sign of a blend of momentum and gradient."""
+
+    guide = Guide(
+        formula=r"w \leftarrow (1 - \eta \lambda)\,w - \eta \operatorname{sign}(\beta_1 m + (1 - \beta_1) g),\quad"
+        r" m \leftarrow \beta_2 m + (1 - \beta_2) g",
+        use="For large batches, with half of Adam's state.",
+        pitfalls=["Every weight moves by exactly `lr`, so take a rate 3 to 10 times below Adam's, and let it fall."],
+    )
+    type: Literal["lion"] = "lion"
+    lr: NonNegative = 1e-4
+    betas: Betas = Field([0.9, 0.99])
+    weight_decay: NonNegative = 0.0
 
 
-class OptimizerRun(Reply):
-    """Time is the first axis. `trajectory`, `loss` and `average` begin with the start; `lr` and `state` belong to the
-    updates that led to the rows after it."""
-
-    trajectory: ReplyTensor
-    loss: Omittable[ReplyTensor] = None
-    lr: ReplyTensor
-    average: Omittable[ReplyTensor] = None
-    state: Omittable[dict[str, ReplyTensor]] = None
-    """The buffers after each update under torch's names and, for adaptive methods, `effective_lr`."""
-    diverged_at: int | list[int | None] | None
-    """The first step whose position or loss is not finite; a list for several starts."""
-
-
-class OptimizerReply(Reply):
-    spec: OptimizerEcho
-    step: list[int]
-    """The number of each row of `trajectory`."""
-    runs: list[OptimizerRun]
-    warnings: list[Notice]
+Optimizer = TypeAliasType("Optimizer", Annotated[OptimizerSpec, spec_union("optimizer", OptimizerSpec)])

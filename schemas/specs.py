@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any, ClassVar, Literal, TypeVar
 
@@ -11,6 +12,19 @@ from pydantic_core import core_schema
 from schemas.base import Model, brief, fold, invalid, suggest
 
 S = TypeVar("S", bound="Spec")
+
+
+@dataclass(frozen=True)
+class Guide:
+    """What the catalog tells a student about a type. Formulas are LaTeX."""
+
+    formula: str
+    use: str
+    pitfalls: list[str]
+    derivative: str | None = None
+    range: str | None = None
+    example: dict[str, Any] = field(default_factory=dict)  # parameters for the working example
+    request: dict[str, Any] = field(default_factory=dict)  # its other fields, where the kind's own don't suit
 
 
 def _require_type(schema: dict[str, Any]) -> None:
@@ -23,6 +37,7 @@ class Spec(Model):
 
     model_config = ConfigDict(json_schema_extra=_require_type)
 
+    guide: ClassVar[Guide]
     torch_name: ClassVar[str] = ""
     aliases: ClassVar[tuple[str, ...]] = ()
 
@@ -41,8 +56,8 @@ def _descendants(base: type[S]) -> Iterator[type[S]]:
 
 def types_of(*bases: type[S]) -> dict[str, type[S]]:
     """Every type under these base classes, by name, in the order of definition."""
-    named = ((spec.model_fields["type"], spec) for base in bases for spec in _descendants(base))
-    return {field.default: spec for field, spec in named if not field.is_required()}
+    tagged = ((spec.model_fields["type"], spec) for base in bases for spec in _descendants(base))
+    return {tag.default: spec for tag, spec in tagged if not tag.is_required()}
 
 
 def spec_union(kind: str, *bases: type[Spec]) -> GetPydanticSchema:
@@ -71,7 +86,7 @@ def spec_union(kind: str, *bases: type[Spec]) -> GetPydanticSchema:
         bare_names = [
             spelling
             for name, spec in types.items()
-            if not any(field.is_required() for field in spec.model_fields.values())
+            if not any(parameter.is_required() for parameter in spec.model_fields.values())
             for spelling in (name, *spec.aliases)
         ]
         forms = [*([Literal[*bare_names]] if bare_names else []), *types.values()]

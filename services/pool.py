@@ -6,6 +6,7 @@ process-wide. A process runs one calculation at a time.
 
 import asyncio
 import resource
+import signal
 import sys
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
@@ -25,6 +26,7 @@ T = TypeVar("T")
 
 def _prepare(threads: int, memory_cap: int) -> None:
     become_child()
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])  # Pebble ends an overrun with it
     reuse_freed_memory(up_to=128 * MIB)
     torch.set_num_threads(threads)
     if sys.platform == "linux":  # elsewhere this limit doesn't cover mapped memory

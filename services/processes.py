@@ -8,7 +8,7 @@ import sys
 import threading
 from collections.abc import Sequence
 from functools import cache
-from multiprocessing import forkserver
+from multiprocessing import forkserver, resource_tracker
 
 import joblib
 import psutil
@@ -26,7 +26,11 @@ def start_forkserver(modules: Sequence[str]) -> None:
     os.environ["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
     os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")  # fewer page faults on large tensors
     FORKSERVER.set_forkserver_preload(list(modules))
+    # A supervisor signals the whole tree, but it is for the service to stop its workers. They inherit this mask.
+    resource_tracker.ensure_running()  # first, since starting it clears the mask
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     forkserver.ensure_running()
+    signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def become_child() -> None:

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from app.routers import calculators
 from app.routes import calculate as calculate_bytes
 from app.runtime import Context
-from schemas.layers import Network
+from schemas.layers.blocks import Network
 from schemas.limits import Limits
 
 ENDPOINTS = {
@@ -23,7 +23,8 @@ seeds = st.integers(0, 2**32 - 1)
 
 def calculate(path, **body):
     content = json.dumps(body, default=lambda tensor: tensor.tolist()).encode()
-    return json.loads(calculate_bytes(ENDPOINTS[path], content, Context(None, Limits()), {}))
+    reply = calculate_bytes(ENDPOINTS[path], content, Context(None, Limits()), {})
+    return reply.decode() if path == "networks/export" else json.loads(reply)
 
 
 def randn(*shape, seed):

@@ -30,4 +30,4 @@ def test_case(service, case):
 def test_the_echoed_spec_is_valid_input_with_the_same_answer(service, case):
     reply = service.post(case["path"], json=case["body"]).json()
 
-    assert service.post(case["path"], json=case["body"] | reply["spec"]).json() == reply
+    assert service.post(case["path"], json=case["body"] | reply.get("spec", {})).json() == reply

@@ -2,8 +2,7 @@
 
 from typing import Literal
 
-from fastapi import APIRouter, HTTPException
-from sqlalchemy.exc import SQLAlchemyError
+from fastapi import APIRouter
 
 from app.runtime import ContextDep
 from schemas.base import Reply
@@ -24,8 +23,5 @@ async def check_liveness() -> Health:
 @router.get("/readyz", responses={503: {"description": "The database doesn't answer"}})
 def check_readiness(context: ContextDep) -> Health:
     """Answer when the database does."""
-    try:
-        context.stores.attempts.leases()
-    except SQLAlchemyError:
-        raise HTTPException(503, "the database doesn't answer; check MODELMATH_DATA_DIR and its disk") from None
+    context.stores.attempts.leases()
     return Health(status="ok")

@@ -9,22 +9,27 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from app.routes import JsonRoute
-from app.runtime import ContextDep, DispatcherDep
+from app.runtime import Context, ContextDep, runtime_of
 from schemas.base import MAX_SIZE, Page, PageQuery
 from schemas.jobs import Job, JobMetrics, JobRequest
+from services.training.resolve import ResolvedJob
 
 router = APIRouter(route_class=JsonRoute, prefix="/jobs", tags=["Jobs"])
 
 _EVENT_POLL_SECONDS = 0.1
 
 
+def _resolve(request: JobRequest, context: Context) -> ResolvedJob:
+    return context.stores.jobs.resolve(request, context.limits)
+
+
 @router.post("", status_code=202)
-def create_job(
-    body: JobRequest, request: Request, response: Response, context: ContextDep, dispatcher: DispatcherDep
-) -> Job:
+async def create_job(body: JobRequest, request: Request, response: Response) -> Job:
     """Queue a training job. The reply's `spec` shows every choice that was made for you."""
-    job = context.stores.jobs.create(body, context.limits)
-    dispatcher.wake()
+    runtime = runtime_of(request)
+    resolved = await runtime.pool.run(_resolve, body, runtime.context)
+    job = await run_in_threadpool(runtime.context.stores.jobs.create, resolved, runtime.context.limits)
+    runtime.dispatcher.wake()
     response.headers["Location"] = request.url_for("get_job", job_id=job.id).path
     return job
 
@@ -47,10 +52,10 @@ def delete_job(job_id: str, context: ContextDep) -> None:
 
 
 @router.post("/{job_id}/cancel")
-def cancel_job(job_id: str, context: ContextDep, dispatcher: DispatcherDep) -> Job:
+def cancel_job(job_id: str, context: ContextDep, request: Request) -> Job:
     """End a queued or running job. It keeps its metrics, but has no model."""
     job = context.stores.jobs.cancel(job_id)
-    dispatcher.wake()
+    runtime_of(request).dispatcher.wake()
     return job
 
 

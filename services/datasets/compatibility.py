@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from schemas.base import brief
-from schemas.datasets import Dataset, Label
+from schemas.datasets import MAX_CLASSES, Dataset, Label
 from schemas.errors import InvalidInput, json_pointer
 from schemas.tensors import Array
 
@@ -39,12 +39,14 @@ def check_targets(dataset: Dataset, classes: list[Label] | None, target_shape: l
     if classes is None:
         if dataset.classes and isinstance(dataset.classes[0], str):
             raise InvalidInput(f"the targets of {dataset.id} are text, but regression needs numbers")
-    elif dataset.classes is None:
-        raise InvalidInput(f"the targets of {dataset.id} are quantities, not labels; save class labels as integers")
-    elif unknown := sorted(set(dataset.classes) - set(classes)):
+    elif not (labels := dataset.labels()):
         raise InvalidInput(
-            f"{dataset.id} has labels that the training data lacks, {brief(unknown)}; use {brief(classes)}"
+            f"classification needs one label per row, a whole number or text, of at most {MAX_CLASSES:,} kinds; "
+            f"the targets of {dataset.id} are quantities, or too many. Merge labels, or train a regression"
         )
+    elif unknown := sorted(set(labels) - set(classes)):
+        detail = f"{dataset.id} has labels that the training data lacks, {brief(unknown)}"
+        raise InvalidInput(f"{detail}; use {brief(classes)}")
 
 
 def rows_to_array(rows: list[dict[str, Label | None]], features: list[str]) -> Array:
@@ -58,10 +60,9 @@ def rows_to_array(rows: list[dict[str, Label | None]], features: list[str]) -> A
         for column, (key, name) in enumerate(zip(keys, features, strict=True)):
             if key not in cells:
                 raise InvalidInput(f"the column {name!r} is missing; add it", json_pointer(number, name))
+            value = cells[key]
             try:
-                array[number, column] = float(cells[key])  # type: ignore[arg-type]
-            except (TypeError, ValueError, OverflowError):
-                raise InvalidInput(
-                    f"{brief(cells[key])} is not a number; give one", json_pointer(number, name)
-                ) from None
+                array[number, column] = float(str(value).replace("_", "?"))  # Python reads "1_0" as ten
+            except ValueError:
+                raise InvalidInput(f"{brief(value)} is not a number; give one", json_pointer(number, name)) from None
     return array

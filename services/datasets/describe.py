@@ -1,15 +1,18 @@
 """Check samples, and say what they hold."""
 
+import sys
 from datetime import UTC, datetime
 
 import numpy as np
 
+from schemas.base import brief
 from schemas.datasets import MAX_CLASSES, Column, Dataset, Label
 from schemas.errors import InvalidInput
 from schemas.tensors import Array
 from services.datasets.samples import Samples, blocks
 
 _MOST_CLASSES_AS_FLOATS = 100
+_LONGEST_LABEL = 200
 _LARGEST_VALUE = 1e100  # its square still fits a float64
 
 
@@ -28,23 +31,45 @@ def tidy(samples: Samples) -> Samples:
     if y.shape[1:] == (1,):
         y = y[:, 0]
     if y.dtype.kind in "US":
-        return Samples(x, _text_labels(y))
+        return Samples(x, *_number_labels(y))
     if y.ndim == 2 and all(np.isin(block, (0, 1)).all() and (block.sum(1) == 1).all() for block in blocks(y)):
         y = y.argmax(1)  # one-hot
     return Samples(x, y)
 
 
-def _text_labels(y: Array) -> Array:
+def _label_text(raw: str | bytes) -> str:
+    try:
+        text = (raw if isinstance(raw, bytes) else raw.encode()).decode().strip()
+    except UnicodeError:
+        raise InvalidInput("the labels aren't UTF-8; decode them and save `y` as str", "/file") from None
+    if len(text) > _LONGEST_LABEL:
+        raise InvalidInput(f"the label {brief(text)} has more than {_LONGEST_LABEL} characters; shorten it", "/file")
+    return text
+
+
+def _number_labels(y: Array) -> tuple[Array, list[str]]:
+    """Text labels as positions in their sorted list. Numpy pads each to the longest, so they are read by the block."""
     if y.ndim > 1:
         raise InvalidInput(f"`y` holds text with shape {list(y.shape)}; give one label per row", "/file")
-    try:
-        labels = np.strings.strip(np.strings.decode(y, "utf-8") if y.dtype.kind == "S" else y)
-        "".join(np.unique(labels).tolist()).encode()
-    except (UnicodeError, ValueError, SystemError):
-        raise InvalidInput("the labels aren't UTF-8; decode them and save `y` as str", "/file") from None
-    if (blank := labels == "").any():
-        raise InvalidInput(f"row {blank.argmax()} of `y` has an empty label; fill it in or drop the row", "/file")
-    return labels
+    numbers: dict[str, int] = {}
+    parts = []
+    for block in blocks(y):
+        if y.dtype.kind == "U" and np.ascontiguousarray(block).view(f"{y.dtype.byteorder}u4").max() > sys.maxunicode:
+            raise InvalidInput("the labels aren't valid text; save the file again", "/file")
+        distinct, positions = np.unique(block, return_inverse=True)
+        parts.append(
+            np.array([numbers.setdefault(_label_text(raw), len(numbers)) for raw in distinct.tolist()], np.int32)[
+                positions
+            ]
+        )
+        if len(numbers) > MAX_CLASSES:
+            raise InvalidInput(f"there are more than {MAX_CLASSES:,} different labels, the limit; merge some", "/file")
+    first_seen = np.concatenate(parts)
+    if "" in numbers:
+        row = (first_seen == numbers[""]).argmax()
+        raise InvalidInput(f"row {row} of `y` has an empty label; fill it in or drop the row", "/file")
+    texts = sorted(numbers)
+    return np.argsort([numbers[text] for text in texts]).astype(np.int32)[first_seen], texts
 
 
 def _survey(array: Array, name: str) -> tuple[float, float, bool]:
@@ -61,30 +86,27 @@ def _survey(array: Array, name: str) -> tuple[float, float, bool]:
     return low, high, whole
 
 
-def _classes(y: Array) -> list[Label] | None:
-    """The distinct labels, or None when the targets are quantities."""
-    whole = y.dtype.kind == "U" or _survey(y, "y")[2]
-    if y.ndim > 1:
-        return None
-    distinct = np.unique(y)
-    if y.dtype.kind == "f":
-        # Labels are often saved as 0.0, 1.0, ...; prices and ages are whole too, but don't count up from 0 or 1.
-        counts_up = whole and distinct[0] in (0, 1) and distinct[-1] - distinct[0] == len(distinct) - 1
-        if len(distinct) != 2 and not (counts_up and len(distinct) <= _MOST_CLASSES_AS_FLOATS):
-            return None
-        return [int(label) if whole and abs(label) < 2**53 else label for label in map(float, distinct)]
-    if len(distinct) <= MAX_CLASSES:
-        return list(distinct.tolist())
-    if y.dtype.kind == "U":
-        raise InvalidInput(f"there are {len(distinct):,} labels, and the limit is {MAX_CLASSES:,}; merge some", "/file")
-    return None
+def _labels(samples: Samples) -> tuple[list[Label] | None, bool]:
+    """The distinct targets if they could be classes, and whether they look like classes."""
+    if samples.y is None or samples.label_texts:
+        return list(samples.label_texts or []) or None, True
+    y, whole = samples.y, _survey(samples.y, "y")[2]
+    if y.ndim > 1 or len(distinct := np.unique(y)) > (MAX_CLASSES if whole else 2):
+        return None, False
+    if y.dtype.kind != "f":
+        return list(distinct.tolist()), True
+    # Labels are often saved as 0.0, 1.0, ...; prices and ages are whole too, but don't count up from 0 or 1.
+    counts_up = distinct[0] in (0, 1) and distinct[-1] - distinct[0] == len(distinct) - 1
+    labels: list[Label] = [int(label) if whole and abs(label) < 2**53 else label for label in map(float, distinct)]
+    return labels, len(labels) == 2 or (counts_up and len(labels) <= _MOST_CLASSES_AS_FLOATS)
 
 
 def describe(samples: Samples, dataset_id: str, name: str, columns: list[str] | None, builtin: bool) -> Dataset:
     """Describe tidy samples. `columns` names a table's features and then its target."""
     x, y = samples.x, samples.y
     low, high, integers = _survey(x, "x")
-    classes = None if y is None else _classes(y)
+    labels, are_classes = _labels(samples)
+    classes = labels if are_classes else None
     return Dataset(
         id=dataset_id,
         name=name,
@@ -101,5 +123,6 @@ def describe(samples: Samples, dataset_id: str, name: str, columns: list[str] | 
         target=columns[-1] if columns else None,
         target_shape=None if y is None else list(y.shape[1:]),
         classes=classes,
+        possible_classes=None if are_classes else labels,
         created_at=datetime.now(UTC),
     )

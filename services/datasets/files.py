@@ -37,6 +37,9 @@ def open_samples(storage: Storage, dataset: Dataset) -> Samples:
     names = "x" if dataset.target_shape is None else "xy"
     paths = [storage.local_path(f"{dataset_folder(dataset.id)}/{name}.npy") for name in names]
     try:
-        return Samples(*(np.load(path, mmap_mode="r") for path in paths))
+        x, *y = (np.load(path, mmap_mode="r") for path in paths)
     except FileNotFoundError:
         raise NotFound(f"the files of dataset {dataset.id} are gone; upload it again") from None
+    if dataset.classes and isinstance(dataset.classes[0], str):  # stored as positions in that list
+        return Samples(x, np.array(dataset.classes)[y[0]])
+    return Samples(x, *y)

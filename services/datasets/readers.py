@@ -52,7 +52,7 @@ def read_upload(file: IO[bytes], labels: IO[bytes] | None, limits: Limits) -> Sa
     else:
         with at("labels"), _as_damage():
             y = _read_idx(labels, limits, unpacked=x.nbytes)
-        if x.ndim == 1 and y.ndim > 2:
+        if x.ndim == 1 and y.ndim > 1 and y[0].size > 1:
             raise InvalidInput("this file holds labels and `labels` holds images; swap the two", "/file")
     return Samples(x[:, np.newaxis] if x.ndim == 3 else x, y)  # IDX leaves out the channel of grey images
 
@@ -97,6 +97,8 @@ def _unpack(
 def _read_idx(file: IO[bytes], limits: Limits, unpacked: int) -> Array:
     stream = gzip.GzipFile(fileobj=file, mode="rb") if _peek(file) == b"\x1f\x8b" else file
     magic = stream.read(4)
+    if magic.startswith(b"PK"):
+        raise InvalidInput("this is an NPZ file inside a gzip file, or in place of `labels`; send it plain, as `file`")
     if len(magic) < 4 or magic[:2] != b"\0\0" or magic[2] not in _IDX_DTYPES:
         found = f"starts with {magic!r}" if magic else "is empty"
         raise InvalidInput(
@@ -121,7 +123,8 @@ def _read_npz(file: IO[bytes], limits: Limits) -> Samples:
             )
         members = found["x"] + found["y"]
         limits.check("max_dataset_bytes", sum(archive.getinfo(name).file_size for name in members))
-        return Samples(*(_read_npy(archive, name) for name in members))
+        x, *y = (_read_npy(archive, name) for name in members)
+        return Samples(x, y[0] if y else None)
 
 
 def _read_npy(archive: zipfile.ZipFile, name: str) -> Array:

@@ -11,14 +11,15 @@ BLOCK_VALUES = 2**21
 
 @dataclass(frozen=True)
 class Samples:
-    """Inputs, [rows, ...], and their targets if there are any, as the user gave them."""
+    """Inputs, [rows, ...], and their targets if there are any."""
 
     x: Array
     y: Array | None = None
+    label_texts: list[str] | None = None  # with these, `y` holds positions in this list
 
 
 def rows_per_block(array: Array) -> int:
-    return max(BLOCK_VALUES // max(math.prod(array.shape[1:]), 1), 1)
+    return max(BLOCK_VALUES // max(math.prod(array.shape[1:]) * -(-array.itemsize // 8), 1), 1)
 
 
 def blocks(array: Array, rows: Array | None = None) -> Iterator[Array]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, cast
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -12,13 +13,15 @@ from schemas.activations import (
     ActivationReply,
     ActivationRequest,
     ActivationSpec,
+    LogSoftmaxActivation,
     PreluActivation,
-    SoftmaxActivation,
+    SoftmaxFamilySpec,
+    SoftminActivation,
 )
 from schemas.base import Notice
 from schemas.errors import InvalidInput, at
 from schemas.limits import Limits
-from schemas.tensors import cells
+from schemas.tensors import Array, cells
 from services.formulas.tensors import (
     check_shape,
     resolve_axis,
@@ -32,7 +35,7 @@ from services.formulas.tensors import (
 def check_activation(spec: ActivationSpec, shape: Sequence[int]) -> None:
     """Refuse an activation that doesn't fit an input of this shape."""
     match spec:
-        case SoftmaxActivation():
+        case SoftmaxFamilySpec():
             resolve_axis(spec.dim, len(shape), "/dim")
         case PreluActivation():
             channels = shape[1] if len(shape) > 1 else 1
@@ -61,9 +64,27 @@ def _backward(output: torch.Tensor, x: torch.Tensor, gradient: torch.Tensor) -> 
     return torch.autograd.grad(output, x, gradient, retain_graph=True)[0]
 
 
-def _softmax_jacobian(output: torch.Tensor, dim: int) -> torch.Tensor:
-    s = torch.atleast_1d(output).movedim(dim, -1)  # [..., n]
-    return torch.diag_embed(s).sub_(s.unsqueeze(-1) * s.unsqueeze(-2))
+def _jacobian_parts(spec: SoftmaxFamilySpec, output: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each of the family has the Jacobian scale[i]·(δ[i, j] − s[j]). Give the scale and s."""
+    if isinstance(spec, LogSoftmaxActivation):
+        return torch.ones_like(output), output.exp()
+    return -output if isinstance(spec, SoftminActivation) else output, output
+
+
+def _jacobian(scale: torch.Tensor, s: torch.Tensor, dim: int) -> torch.Tensor:
+    scale, s = (torch.atleast_1d(part).movedim(dim, -1) for part in (scale, s))  # [..., n]
+    return torch.diag_embed(scale).addcmul_(scale.unsqueeze(-1), s.unsqueeze(-2), value=-1)
+
+
+def count_saturated(spec: ActivationSpec, output: Array, margin: float) -> int | None:
+    """How many outputs are within this share of the range from a bound; None if the activation has no bounds."""
+    if (bounds := spec.bounds()) is None:
+        return None
+    low, high = bounds
+    return int(
+        np.count_nonzero(output <= low + margin * (high - low))
+        + np.count_nonzero(output >= high - margin * (high - low))
+    )
 
 
 def evaluate(request: ActivationRequest, limits: Limits) -> ActivationReply:
@@ -72,7 +93,7 @@ def evaluate(request: ActivationRequest, limits: Limits) -> ActivationReply:
     with at("activation"):
         check_activation(spec, shape)
     tensors_in_reply = 2 if request.grad_output is None else 3
-    if request.include_jacobian and isinstance(spec, SoftmaxActivation):
+    if request.include_jacobian and isinstance(spec, SoftmaxFamilySpec):
         tensors_in_reply += shape[spec.dim] if shape else 1
     limits.check("max_numbers", tensors_in_reply * cells(shape), "/input")
 
@@ -81,10 +102,11 @@ def evaluate(request: ActivationRequest, limits: Limits) -> ActivationReply:
         output = _module(spec, request.dtype)(x)
 
     jacobian, grad_input, warnings = None, None, []
-    if isinstance(spec, SoftmaxActivation):
-        derivative = output * (1 - output)
+    if isinstance(spec, SoftmaxFamilySpec):
+        scale, s = _jacobian_parts(spec, output.detach())
+        derivative = scale * (1 - s)
         if request.include_jacobian:
-            jacobian = to_array(_softmax_jacobian(output.detach(), spec.dim))
+            jacobian = to_array(_jacobian(scale, s, spec.dim))
     else:
         derivative = _backward(output, x, torch.ones_like(output))
         if request.include_jacobian:
@@ -93,10 +115,14 @@ def evaluate(request: ActivationRequest, limits: Limits) -> ActivationReply:
     if request.grad_output is not None:
         check_shape(request.grad_output, shape, "the output", "/grad_output")
         grad_input = to_array(_backward(output, x, to_tensor(request.grad_output, request.dtype)))
+    values = to_array(output)
+    if saturated := count_saturated(spec, values, margin=1e-4):
+        detail = f"{spec.type} is flat at {saturated} of the {values.size} inputs, so next to no gradient passes there"
+        warnings.append(Notice(code="saturation", detail=detail))
 
     return ActivationReply(
         spec=ActivationEcho(activation=spec),
-        output=to_array(output),
+        output=values,
         derivative=to_array(derivative),
         jacobian=jacobian,
         grad_input=grad_input,

@@ -42,10 +42,13 @@ def _recur(keep: Array, add: Array) -> Array:
     return result
 
 
-def running_average(spec: AverageSpec, series: Array) -> Array:
-    """The average after each value, with time as the first axis."""
-    share = shares(spec, 0, len(series)).reshape(-1, *[1] * (series.ndim - 1))
-    return _recur(1 - share, share * series)
+def running_average(spec: AverageSpec, series: Array, seen: int = 0, so_far: Array | None = None) -> Array:
+    """The average after each value, with time as the first axis. It may go on from the average of `seen` values."""
+    share = shares(spec, seen, seen + len(series)).reshape(-1, *[1] * (series.ndim - 1))
+    added = share * series
+    if so_far is not None:
+        added[0] += (1 - share[0]) * so_far
+    return _recur(1 - share, added)
 
 
 def simulate(request: AverageRequest, limits: Limits) -> AverageReply:

@@ -1,7 +1,7 @@
 """Convolution arithmetic, one axis at a time."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -53,23 +53,27 @@ def pad(window: Window, padding: AxisPadding, size: int) -> Window:
     return replace(window, padding=(total // 2, total - total // 2))
 
 
+def count_outputs(size: Any, window: Window) -> Any:
+    """floor((W + P − span) / S) + 1, or its inverse for a transposed window. Unchecked, so it works on arrays too."""
+    if window.transposed:
+        return (size - 1) * window.stride + window.span + window.output_padding - sum(window.padding)
+    return (size + sum(window.padding) - window.span + (window.stride - 1) * window.ceil_mode) // window.stride + 1
+
+
 def output_size(size: int, window: Window) -> int:
-    """Count the places where a window fits: floor((W + P − span) / S) + 1, or the inverse when it is transposed.
+    """Count the places where a window fits.
 
     >>> output_size(224, Window(kernel=7, stride=2, padding=(3, 3)))
     112
     """
-    if window.transposed:
-        uncropped = (size - 1) * window.stride + window.span + window.output_padding
-        if uncropped <= sum(window.padding):
-            detail = f"the padding crops {sum(window.padding)} cells from an output of {uncropped}; pad less"
-            raise InvalidInput(detail, "/padding")
-        return uncropped - sum(window.padding)
-
-    padded = size + sum(window.padding)
-    count = (padded - window.span + (window.stride - 1 if window.ceil_mode else 0)) // window.stride + 1
+    count: int = count_outputs(size, window)
+    padding = sum(window.padding)
+    if count < 1 and window.transposed:
+        raise InvalidInput(
+            f"the padding crops {padding} cells from an output of {count + padding}; pad less", "/padding"
+        )
     if count < 1:
-        detail = f"the kernel spans {window.span} but the padded input is {padded}; pad more or shrink it"
+        detail = f"the kernel spans {window.span} but the padded input is {size + padding}; pad more or shrink it"
         raise InvalidInput(detail, "/kernel_size")
     if window.ceil_mode and (count - 1) * window.stride >= size + window.padding[0]:
         return count - 1  # torch drops a last window that starts past the input
@@ -96,6 +100,8 @@ def unused(size: int, window: Window) -> int:
     >>> unused(6, Window(kernel=3, stride=2))
     1
     """
+    if window.stride == window.dilation == 1 and not window.transposed:
+        return 0
     outputs = output_size(size, window)
     used = _last_contacts(outputs, size, window)[0] if window.transposed else _last_contacts(size, outputs, window)[1]
     return size - 1 - int(used.max(initial=-1))
@@ -106,7 +112,7 @@ def has_window_of_padding(size: int, window: Window) -> bool:
     count, before = output_size(size, window), window.padding[0]
     if window.span <= before or (count - 1) * window.stride - before >= size:
         return True
-    if window.dilation <= size:
+    if window.dilation <= size or not before:
         return False
     # The input is narrow enough to fall between two taps. Where it falls repeats after `dilation` windows.
     starts = np.arange(min(count, window.dilation)) * window.stride - before

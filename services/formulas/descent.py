@@ -1,23 +1,27 @@
 """The optimizer simulator: it races optimizers over an objective, or replays gradients through them."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 
 from schemas.base import Notice
+from schemas.descent import OptimizerEcho, OptimizerReply, OptimizerRequest, OptimizerRun
 from schemas.errors import InvalidInput, at
 from schemas.limits import Limits
-from schemas.optimizers import OptimizerEcho, OptimizerReply, OptimizerRequest, OptimizerRun, OptimizerSpec
+from schemas.optimizers import OptimizerSpec
 from schemas.schedules import ConstantSchedule
 from schemas.tensors import Array
 from services.formulas.averages import running_average
 from services.formulas.objectives import Surface, build_surface
-from services.formulas.optimizers import bare_step, build_optimizer, clip_factor, effective_lr
-from services.formulas.schedules import FittedSchedule, fit_schedule
+from services.formulas.optimizers import State, bare_step, build_optimizer, clip_factor, effective_lr, schedule_warnings
+from services.formulas.schedules import FittedSchedule, Rates, fit_schedule
 from services.formulas.tensors import check_shape, rounded, to_array, to_tensor, torch_refusals
 
+_VALUES_PER_STRETCH = 2**20
 _MOST_BUFFERS = 4  # AMSGrad's three and `effective_lr`
 
 
@@ -58,65 +62,123 @@ def _lay_course(request: OptimizerRequest, limits: Limits) -> _Course:
     rows = np.unique(np.append(np.arange(0, steps, request.every), steps))
     series = 1 + (request.average is not None) + _MOST_BUFFERS * request.include_state
     limits.check("max_numbers", len(rows) * runs * (series * start.size + start.size // dims + 1), pointer)
+    rates = {spec.lr for spec in request.optimizers}
     with at("schedule"):
-        schedule = fit_schedule(request.schedule or ConstantSchedule(), steps, request.steps_per_epoch)
+        schedule = fit_schedule(
+            request.schedule or ConstantSchedule(),
+            steps,
+            request.steps_per_epoch,
+            rates.pop() if len(rates) == 1 else None,
+        )
+        if schedule.watches_metric and (request.objective is None or start.size > dims):
+            raise InvalidInput("plateau follows one run's loss, so it needs an `objective` and a single start")
     surface = build_surface(request.objective, dims) if request.objective else None
     return _Course(request, steps, rows, surface, schedule)
 
 
-@torch.no_grad()
-def _descend(spec: OptimizerSpec, course: _Course, rates: Array) -> tuple[Array, dict[str, Array]]:
-    """Every position of one optimizer, and its state at the kept rows."""
-    request = course.request
-    weights = to_tensor(request.start, request.dtype).clone()
-    weights.grad = gradient = torch.zeros_like(weights)
-    optimizer = build_optimizer(spec, [weights])
-    update, settings = bare_step(optimizer), optimizer.param_groups[0]
-    generator = torch.Generator().manual_seed(request.seed)
+class _Descent:
+    """One optimizer on its way."""
 
-    trajectory = np.empty((course.steps + 1, *weights.shape))
-    trajectory[0] = to_array(weights)
-    states = defaultdict(list)
-    for step, lr in enumerate(rates.tolist(), start=1):
-        gradient.copy_(torch.from_numpy(course.gradient(step - 1, trajectory[step - 1])))
+    def __init__(self, spec: OptimizerSpec, course: _Course) -> None:
+        self._spec, self._course, self._request = spec, course, course.request
+        self.weights = to_tensor(self._request.start, self._request.dtype).clone()
+        self.weights.grad = self._gradient = torch.zeros_like(self.weights)
+        self._optimizer = build_optimizer(spec, [self.weights])
+        self._update = bare_step(self._optimizer)
+        self._generator = torch.Generator().manual_seed(self._request.seed)
+        self.states: dict[str, list[Array]] = defaultdict(list)  # at the kept rows
+
+    def _take_gradient(self, step: int, position: Array) -> None:
+        request, gradient = self._request, self._gradient
+        gradient.copy_(torch.from_numpy(self._course.gradient(step - 1, position)))
         if request.noise_std:
-            gradient.add_(
-                torch.randn(gradient.shape, dtype=gradient.dtype, generator=generator), alpha=request.noise_std
-            )
+            noise = torch.randn(gradient.shape, dtype=gradient.dtype, generator=self._generator)
+            gradient.add_(noise, alpha=request.noise_std)
         if request.clip_grad_norm:  # start by start, so that one that diverges harms no other
             gradient.mul_(clip_factor(gradient.norm(dim=-1, keepdim=True), request.clip_grad_norm))
-        settings["lr"] = lr
-        update()
-        trajectory[step] = to_array(weights)
 
-        if request.include_state and (step % request.every == 0 or step == course.steps):
-            state = optimizer.state[weights]
-            for name, buffer in {**state, "effective_lr": effective_lr(spec, state, lr, step)}.items():
-                if name != "step" and buffer is not None:
-                    states[name].append(to_array(buffer).copy())
-    return trajectory, {name: np.array(buffers) for name, buffers in states.items()}
+    def _state(self) -> State:
+        buffers = self._optimizer.state[self.weights].items()
+        return {name: buffer.clone() for name, buffer in buffers if name != "step" and buffer is not None}
+
+    def advance(self, step: int, position: Array, lr: float) -> Array:
+        """Make update number `step`, from 1, and give the new position."""
+        self._take_gradient(step, position)
+        records = self._request.include_state and (step % self._request.every == 0 or step == self._course.steps)
+        before = self._state() if records else {}
+        self._optimizer.param_groups[0]["lr"] = lr
+        self._update()
+        if records:
+            state = self._state()
+            if (rate := effective_lr(self._spec, before, state, lr, step)) is not None:
+                state["effective_lr"] = rate
+            for name, buffer in state.items():
+                self.states[name].append(to_array(buffer))
+        return to_array(self.weights)
 
 
-def _first_non_finite(trajectory: Array, loss: Array | None) -> int | list[int | None] | None:
-    finite = np.isfinite(trajectory).all(-1)  # [steps + 1] or [steps + 1, starts]
-    if loss is not None:
-        finite &= np.isfinite(loss)
-    per_start = [None if column.all() else int(column.argmin()) for column in np.atleast_2d(finite.T)]
-    return per_start if finite.ndim > 1 else per_start[0]
+class _Record:
+    """The rows of one run that the reply keeps. Positions come in a stretch at a time, and the rest are let go."""
+
+    def __init__(self, course: _Course) -> None:
+        self._course, self._rows_seen, self._average = course, 0, np.zeros(course.request.start.shape)
+        self._series: dict[str, list[Array]] = defaultdict(list)
+        self.diverged_at = np.full(course.request.start.shape[:-1], -1)
+        self.last_loss = math.nan
+
+    def add(self, positions: Array) -> None:
+        course, request, first = self._course, self._course.request, self._rows_seen
+        series, finite = {"trajectory": positions}, np.isfinite(positions).all(-1)  # [rows] or [rows, starts]
+        if course.surface is not None:
+            series["loss"] = rounded(course.surface.value(positions.T).T, request.dtype)
+            finite &= np.isfinite(series["loss"])
+            self.last_loss = float(series["loss"].flat[-1])
+        if request.average is not None:
+            series["average"] = running_average(request.average, positions, first, self._average)
+            self._average = series["average"][-1]
+        self.diverged_at = np.where((self.diverged_at < 0) & ~finite.all(0), first + finite.argmin(0), self.diverged_at)
+
+        self._rows_seen += len(positions)
+        kept = course.rows[slice(*np.searchsorted(course.rows, [first, self._rows_seen]))] - first
+        for name, values in series.items():
+            self._series[name].append(values[kept])
+
+    def series(self) -> dict[str, Any]:
+        return {
+            name: rounded(np.concatenate(parts), self._course.request.dtype) for name, parts in self._series.items()
+        }
 
 
+@torch.no_grad()
 def _run(spec: OptimizerSpec, course: _Course) -> OptimizerRun:
-    request, rows, dtype = course.request, course.rows, course.request.dtype
-    rates = course.schedule.rates(spec.lr, 0, course.steps)
-    trajectory, state = _descend(spec, course, rates)
-    loss = course.surface and rounded(course.surface.value(trajectory.T).T, dtype)
+    descent, record, rates, used = (
+        _Descent(spec, course),
+        _Record(course),
+        Rates(course.schedule, spec.lr),
+        np.empty(course.steps),
+    )
+    position = to_array(descent.weights).astype(np.float64)
+    record.add(position[np.newaxis])
+    unit = course.schedule.updates_per_unit if course.schedule.watches_metric else course.steps
+    start, longest = 0, max(_VALUES_PER_STRETCH // position.size, 1)
+    while start < course.steps:
+        stop = min(start + longest, (start // unit + 1) * unit, course.steps)
+        used[start:stop], positions = rates.between(start, stop), np.empty((stop - start, *position.shape))
+        for row, lr in enumerate(used[start:stop].tolist()):
+            positions[row] = descent.advance(start + row + 1, position, lr)
+            position = positions[row]
+        record.add(positions)
+        if stop % unit == 0:
+            rates.observe(record.last_loss)
+        start = stop
+
     return OptimizerRun(
-        trajectory=rounded(trajectory[rows], dtype),
-        loss=None if loss is None else loss[rows],
-        lr=rates[rows[1:] - 1],
-        average=request.average and rounded(running_average(request.average, trajectory)[rows], dtype),
-        state=state if request.include_state else None,
-        diverged_at=_first_non_finite(trajectory, loss),
+        **record.series(),
+        lr=used[course.rows[1:] - 1],
+        state={name: np.array(buffers) for name, buffers in descent.states.items()}
+        if course.request.include_state
+        else None,
+        diverged_at=np.where(record.diverged_at < 0, np.array(None), record.diverged_at).tolist(),
     )
 
 
@@ -127,6 +189,7 @@ def simulate(request: OptimizerRequest, limits: Limits) -> OptimizerReply:
     for number, spec in enumerate(request.optimizers):
         with at("optimizers", number), torch_refusals(""):
             runs.append(run := _run(spec, course))
+        warnings += schedule_warnings(spec, request.schedule)
         per_start = run.diverged_at if isinstance(run.diverged_at, list) else [run.diverged_at]
         if diverged := [step for step in per_start if step is not None]:
             detail = (

@@ -1,6 +1,7 @@
-"""Initializers. Each comes down to a uniform, normal or constant distribution, which is both described and drawn."""
+"""Initializers. Most come down to a uniform, normal or constant distribution, which is both described and drawn."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -21,9 +22,12 @@ from schemas.initializers import (
     InitializerSpec,
     KaimingInitializer,
     KaimingNormalInitializer,
+    LecunNormalInitializer,
     NormalInitializer,
     ObservedStatistics,
     OnesInitializer,
+    OrthogonalInitializer,
+    TruncNormalInitializer,
     UniformInitializer,
     XavierInitializer,
     XavierNormalInitializer,
@@ -36,7 +40,7 @@ from services.formulas.tensors import to_array, torch_dtype, torch_refusals
 
 @dataclass(frozen=True)
 class Distribution:
-    family: Literal["uniform", "normal", "constant"]
+    family: Literal["uniform", "normal", "constant", "other"]
     mean: float
     std: float
     low: float = -math.inf
@@ -53,6 +57,34 @@ def _constant(value: float) -> Distribution:
 
 def _centered(std: float, normal: bool) -> Distribution:
     return Distribution("normal", 0.0, std) if normal else _uniform(-math.sqrt(3) * std, math.sqrt(3) * std)
+
+
+def _bulk(spec: TruncNormalInitializer) -> tuple[float, float, float]:
+    """The likeliest value of a truncated normal, and the bounds beyond which its density is below e^−40 of that."""
+    mode = min(max(spec.mean, spec.a), spec.b)
+    reach = spec.std * 40 / max(abs(mode - spec.mean) / spec.std, 40 / 9)
+    return mode, max(spec.a, mode - reach), min(spec.b, mode + reach)
+
+
+def _truncated_normal(spec: TruncNormalInitializer) -> Distribution:
+    # By quadrature, since the closed form cancels to nothing in a far tail.
+    mode, low, high = _bulk(spec)
+    nodes, weights = np.polynomial.legendre.leggauss(96)
+    offsets = ((low + high) / 2 - mode + nodes * (high - low) / 2) / spec.std
+    weights = weights * np.exp(-offsets * (offsets / 2 + (mode - spec.mean) / spec.std))
+    mean = np.average(offsets, weights=weights)
+    std = math.sqrt(np.average((offsets - mean) ** 2, weights=weights))
+    return Distribution("other", mode + spec.std * float(mean), spec.std * std, spec.a, spec.b)
+
+
+def _draw_truncated_normal(
+    weight: torch.Tensor, spec: TruncNormalInitializer, generator: torch.Generator | None
+) -> None:
+    _, low, high = _bulk(spec)
+    if spec.b - spec.a < 10 * (high - low):  # otherwise torch would reject nearly every draw, and never finish
+        low, high = spec.a, spec.b
+    with warnings.catch_warnings(action="ignore"):  # about far tails, which its rejection sampling gets right
+        torch.nn.init.trunc_normal_(weight, spec.mean, spec.std, low, high, generator)
 
 
 def fans(shape: Sequence[int]) -> tuple[int, int]:
@@ -78,6 +110,8 @@ def distribution(spec: InitializerSpec, shape: Sequence[int]) -> Distribution:
             return _constant(1.0)
         case ConstantInitializer():
             return _constant(spec.val)
+        case TruncNormalInitializer():
+            return _truncated_normal(spec)
 
     if len(shape) < 2:
         raise InvalidInput(
@@ -87,6 +121,11 @@ def distribution(spec: InitializerSpec, shape: Sequence[int]) -> Distribution:
     match spec:
         case FanInUniformInitializer():
             return _uniform(-1 / math.sqrt(fan_in), 1 / math.sqrt(fan_in))
+        case LecunNormalInitializer():
+            return _centered(1 / math.sqrt(fan_in), normal=True)
+        case OrthogonalInitializer():
+            bound = abs(spec.gain)
+            return Distribution("other", 0.0, bound / math.sqrt(max(shape[0], fan_in)), -bound, bound)
         case KaimingInitializer():
             gain = torch.nn.init.calculate_gain(spec.nonlinearity, spec.a)
             std = gain / math.sqrt(fan_in if spec.mode == "fan_in" else fan_out)
@@ -100,13 +139,16 @@ def distribution(spec: InitializerSpec, shape: Sequence[int]) -> Distribution:
 def initialize(weight: torch.Tensor, spec: InitializerSpec, generator: torch.Generator | None = None) -> None:
     """Fill a weight with the values that `torch.nn.init` draws from the same generator."""
     source = distribution(spec, weight.shape)
-    match source.family:
-        case "uniform":
-            weight.uniform_(source.low, source.high, generator=generator)
-        case "normal":
-            weight.normal_(source.mean, source.std, generator=generator)
-        case "constant":
-            weight.fill_(source.mean)
+    if isinstance(spec, TruncNormalInitializer):
+        _draw_truncated_normal(weight, spec, generator)
+    elif isinstance(spec, OrthogonalInitializer):
+        torch.nn.init.orthogonal_(weight, spec.gain, generator)
+    elif source.family == "uniform":
+        weight.uniform_(source.low, source.high, generator=generator)
+    elif source.family == "normal":
+        weight.normal_(source.mean, source.std, generator=generator)
+    else:
+        weight.fill_(source.mean)
 
 
 def _observe(values: Array) -> ObservedStatistics:
@@ -138,10 +180,10 @@ def sample(request: InitializerRequest, limits: Limits) -> InitializerReply:
         initialize(weight, spec, torch.Generator().manual_seed(request.seed))
     values = weight.double().numpy().reshape(-1)
 
-    warnings = []
+    notices = []
     if source.std == 0 and len(shape) > 1:
         detail = "every weight is the same, so all units of a layer compute and learn the same thing"
-        warnings.append(Notice(code="symmetric_weights", detail=detail))
+        notices.append(Notice(code="symmetric_weights", detail=detail))
     fan_in, fan_out = fans(shape) if len(shape) > 1 else (None, None)
     return InitializerReply(
         spec=InitializerEcho(initializer=spec),
@@ -151,5 +193,5 @@ def sample(request: InitializerRequest, limits: Limits) -> InitializerReply:
         observed=_observe(values),
         histogram=_histogram(values[np.isfinite(values)], request.bins),
         values=to_array(weight) if request.include_values else None,
-        warnings=warnings,
+        warnings=notices,
     )

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from schemas.errors import InvalidInput
-from schemas.objectives import ObjectiveSpec, QuadraticObjective
+from schemas.errors import InvalidInput, at
+from schemas.objectives import ExpressionObjective, ObjectiveSpec, QuadraticObjective
 from schemas.tensors import Array
+from services.formulas.expressions import Expression
 
 
 class Surface(NamedTuple):
@@ -98,6 +99,10 @@ def build_surface(spec: ObjectiveSpec, dims: int) -> Surface:
     if dims not in spec.dimensions:
         needed = f"{'exactly' if len(spec.dimensions) == 1 else 'at least'} {spec.dimensions.start}"
         raise InvalidInput(f"{spec.type} takes {needed} coordinates, but a start has {dims}", "/start")
+    if isinstance(spec, ExpressionObjective):
+        with at("objective", "formula"):
+            expression = Expression(spec.formula, dims)
+        return Surface(expression.value, expression.gradient)
     if not isinstance(spec, QuadraticObjective):
         return _SURFACES[spec.type]
     if spec.matrix is None:

@@ -66,7 +66,7 @@ def torch_refusals(pointer: str) -> Iterator[None]:
     """Pass on what torch itself refuses, such as a kernel that it lacks for a dtype, as the spec's fault."""
     try:
         yield
-    except (RuntimeError, ValueError, OverflowError) as error:
+    except (RuntimeError, ValueError, IndexError, ArithmeticError) as error:
         if is_out_of_memory(error):
             raise MemoryError from error
         reason = str(error).partition("\n")[0][:200].rstrip(".")

@@ -13,7 +13,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, select
 
 from schemas.errors import InvalidInput
-from schemas.jobs import EpochMetrics, JobError, JobSpec, Progress
+from schemas.jobs import EpochMetrics, JobError, Progress
 from services.jobs.database import Database
 from services.jobs.records import EventKind, add_events, set_status, update_job
 from services.jobs.tables import epochs, jobs
@@ -70,9 +70,9 @@ class Attempts:
                     return attempt
         return None
 
-    def settle(self, attempt: Attempt, spec: JobSpec) -> None:
+    def settle(self, attempt: Attempt, hardware: dict[str, Any]) -> None:
         with self._fenced(attempt) as (connection, _):
-            update_job(connection, attempt.job_id, spec=spec)
+            update_job(connection, attempt.job_id, hardware=hardware)
 
     def report(self, attempt: Attempt, finished_epochs: Sequence[EpochMetrics], progress: Progress | None) -> None:
         """Renew the lease, and store what has happened since the last report."""
@@ -107,8 +107,10 @@ class Attempts:
                 set_status(connection, job.id, "failed", attempt.number, JobError(code="worker_lost", detail=detail))
                 return
             connection.execute(epochs.delete().where(epochs.c.job_id == job.id))
-            columns = {"lost_attempts": job.lost_attempts + lost, "progress": Progress(), "device": job.spec["device"]}
-            set_status(connection, job.id, "queued", attempt.number, None, **columns)
+            as_queued = {"progress": Progress(), "device": job.spec["device"], "hardware": {}}
+            set_status(
+                connection, job.id, "queued", attempt.number, lost_attempts=job.lost_attempts + lost, **as_queued
+            )
 
 
 def _leases(connection: Connection) -> dict[Attempt, float]:

@@ -55,7 +55,8 @@ class DatasetStore:
         for name in reversed(builtin.NAMES):
             if name not in present:
                 source = builtin.load_builtin(name)
-                self._add(source.samples, describe(source.samples, name, name, source.columns, builtin=True))
+                samples = tidy(source.samples)
+                self._add(samples, describe(samples, name, name, source.columns, builtin=True))
 
     def get(self, dataset_id: str, pointer: str | None = None) -> Dataset:
         with self._database.read() as connection:

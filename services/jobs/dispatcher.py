@@ -13,12 +13,14 @@ log = logging.getLogger(__name__)
 
 _BUSY_TICK_SECONDS = 0.1
 _IDLE_TICK_SECONDS = 1.0
+_GRACE_SECONDS = 5.0
 
 
 class Dispatcher:
     def __init__(self, attempts: Attempts, executor: Executor, gpus: Sequence[str]) -> None:
         self._attempts, self._executor, self._gpus = attempts, executor, gpus
         self._wake, self._stopping = threading.Event(), False
+        self._last_tick = self._patient_until = time.time()
         self._thread = threading.Thread(target=self._run, name="dispatcher", daemon=True)
 
     def start(self) -> None:
@@ -50,8 +52,12 @@ class Dispatcher:
         """Requeue lost attempts, stop those that hold no job, and start what the free devices can take."""
         started = self._executor.started()  # before the leases: one that has exited by now has written its end
         leases = self._attempts.leases()
+        now = time.time()
+        if now - self._last_tick > _GRACE_SECONDS:  # the machine slept, and its workers with it
+            self._patient_until = now + _GRACE_SECONDS
+        self._last_tick = now
         for attempt, until in list(leases.items()):
-            if not started.get(attempt, True) or until < time.time():
+            if not started.get(attempt, True) or now > max(until, self._patient_until):
                 self._requeue(attempt, lost=True)
                 del leases[attempt]
         for attempt in started.keys() - leases.keys():

@@ -1,11 +1,13 @@
 """Jobs, as clients see them."""
 
 import time
+from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import Connection, Row, func, select
 from ulid import ULID
 
 from schemas.base import Page, PageQuery
+from schemas.datasets import Dataset
 from schemas.errors import Conflict
 from schemas.jobs import ACTIVE, Job, JobMetrics, JobRequest, Progress
 from schemas.limits import Limits
@@ -16,34 +18,47 @@ from services.jobs.tables import epochs, events, jobs
 from services.storage import Storage
 from services.training.devices import candidates, find_gpus
 from services.training.model import TrainedModel
-from services.training.resolve import resolve
+from services.training.resolve import ResolvedJob, resolve
 
 _EVENTS_PER_READ = 1000
+
+
+def _as_job(row: Row[Any]) -> Job:
+    return Job.model_validate(row._asdict() | {"spec": row.spec | row.hardware})
+
+
+def _find_datasets(connection: Connection, job: JobRequest) -> tuple[Dataset, Dataset | None]:
+    dataset = find_dataset(connection, job.dataset, "/dataset")
+    return dataset, find_dataset(connection, job.validation, "/validation") if isinstance(job.validation, str) else None
 
 
 class JobStore:
     def __init__(self, database: Database, storage: Storage) -> None:
         self._database, self._storage = database, storage
 
-    def create(self, request: JobRequest, limits: Limits) -> Job:
-        """Resolve a job and queue it. It is on disk when this returns."""
-        job_id, validation_id = f"job_{ULID()}", request.validation if isinstance(request.validation, str) else None
-        candidates(request.device, find_gpus())
-        # One transaction, so that a dataset can't be deleted between the check and the insert.
+    def resolve(self, request: JobRequest, limits: Limits) -> ResolvedJob:
+        """Complete and check a job. Planning a large network takes time, so this holds no lock."""
+        with self._database.read() as connection:
+            dataset, validation = _find_datasets(connection, request)
+        return resolve(request, dataset, validation, limits)
+
+    def create(self, job: ResolvedJob, limits: Limits) -> Job:
+        """Queue a resolved job. It is on disk when this returns."""
+        job_id = f"job_{ULID()}"
+        candidates(job.spec.device, find_gpus())
         with self._database.write() as connection:
             queued = connection.scalar(select(func.count()).where(jobs.c.status == "queued")) or 0
             limits.check("max_queued_jobs", queued + 1)
-            dataset = find_dataset(connection, request.dataset, "/dataset")
-            validation = None if validation_id is None else find_dataset(connection, validation_id, "/validation")
-            job = resolve(request, dataset, validation, limits)
+            dataset, validation = _find_datasets(connection, job.spec)  # again: from here on they can't be deleted
             connection.execute(
                 jobs.insert().values(
                     id=job_id,
                     status="queued",
                     dataset_id=dataset.id,
-                    validation_id=validation_id,
-                    device=request.device,
+                    validation_id=validation and validation.id,
+                    device=job.spec.device,
                     spec=job.spec.model_dump(mode="json"),
+                    hardware={},
                     summary=job.summary.model_dump(mode="json"),
                     warnings=[notice.model_dump(mode="json") for notice in job.warnings],
                     progress=Progress().model_dump(mode="json"),
@@ -53,15 +68,16 @@ class JobStore:
                 )
             )
             set_status(connection, job_id, "queued", attempts=0)
-            return Job.model_validate(find_job(connection, job_id)._asdict())
+            row = find_job(connection, job_id)
+        return _as_job(row)
 
     def get(self, job_id: str) -> Job:
         with self._database.read() as connection:
-            return Job.model_validate(find_job(connection, job_id)._asdict())
+            return _as_job(find_job(connection, job_id))
 
     def page(self, query: PageQuery) -> Page[Job]:
         rows, cursor = self._database.page(jobs, query)
-        return Page[Job](items=[Job.model_validate(row._asdict()) for row in rows], next=cursor)
+        return Page[Job](items=list(map(_as_job, rows)), next=cursor)
 
     def cancel(self, job_id: str) -> Job:
         """End a job. From this moment its worker can write nothing; the dispatcher then stops it."""

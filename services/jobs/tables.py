@@ -25,6 +25,7 @@ jobs = Table(
     Column("validation_id", String),
     Column("device", String, nullable=False),  # asked for, then the one in use
     Column("spec", JSON, nullable=False),
+    Column("hardware", JSON, nullable=False),  # the fields of the spec that the present attempt settled
     Column("summary", JSON, nullable=False),
     Column("warnings", JSON, nullable=False),
     Column("progress", JSON, nullable=False),

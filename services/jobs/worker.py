@@ -3,6 +3,7 @@
 import errno
 import logging
 import os
+import signal
 import threading
 from collections import deque
 from contextlib import suppress
@@ -15,7 +16,7 @@ from services.jobs.attempts import Attempt, Attempts, Superseded
 from services.jobs.records import job_folder
 from services.jobs.stores import Stores
 from services.processes import become_child, reuse_freed_memory, usable_cores
-from services.training.fit import fit, settle_hardware
+from services.training.fit import choose_hardware, fit
 from services.training.loop import REPORT_SECONDS, Diverged
 
 log = logging.getLogger(__name__)
@@ -67,8 +68,9 @@ def _train(stores: Stores, attempt: Attempt) -> None:
     with _Reporter(stores.attempts, attempt) as reporter:
         spec = stores.jobs.get(attempt.job_id).spec
         dataset = stores.datasets.get(spec.dataset)
-        spec = settle_hardware(spec, dataset, attempt.device, usable_cores())
-        stores.attempts.settle(attempt, spec)
+        hardware = choose_hardware(spec, dataset, attempt.device, usable_cores())
+        stores.attempts.settle(attempt, hardware)
+        spec = spec.model_copy(update=hardware)
 
         validation = None
         if isinstance(spec.validation, str):
@@ -96,6 +98,7 @@ def _explain(error: Exception, attempt: Attempt) -> JobError:
 def run_attempt(data_dir: Path, attempt: Attempt) -> None:
     """Train a job to its end. A failure here would repeat, so it is stored rather than retried."""
     become_child()
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the service stops us, and queues the job again
     reuse_freed_memory(up_to=GIB)
     stores = Stores(data_dir)
     with suppress(Superseded):

@@ -1,10 +1,10 @@
 """Plans for convolutions, transposed convolutions and pools."""
 
 import math
-from typing import Any
 
 from schemas.base import Notice
-from schemas.conv import (
+from schemas.errors import InvalidInput
+from schemas.layers.windows import (
     AvgPoolSpec,
     ConvSpec,
     ConvTransposeSpec,
@@ -13,40 +13,22 @@ from schemas.conv import (
     PoolSpec,
     WindowSpec,
 )
-from schemas.errors import InvalidInput
 from services.formulas.conv import Window, has_window_of_padding, output_size, pad, reach, unused
-from services.networks.tree import Call, Plan, Shape, check_axes, infer
-
-_AXIS_NAMES = {1: ["length"], 2: ["height", "width"], 3: ["depth", "height", "width"]}
-
-
-def _per_axis(spec: WindowSpec, name: str, default: int = 0) -> list[Any]:
-    value = getattr(spec, name, default)
-    if not isinstance(value, list):
-        return [value] * spec.axes
-    if len(value) != spec.axes:
-        pairs = "; [before, after] goes inside the list, as [[1, 2]]" if name == "padding" else ""
-        detail = (
-            f"{spec.type} takes one number or a list of {spec.axes}, one per axis, but this has {len(value)}{pairs}"
-        )
-        raise InvalidInput(detail, f"/{name}")
-    return value
+from services.networks.tree import Call, Plan, Shape, check_spatial, infer, per_axis
 
 
 def _windows(spec: WindowSpec, shape: Shape) -> tuple[Window, ...]:
-    check_axes(spec, shape, "batch", "channels", *_AXIS_NAMES[spec.axes])
-    if 0 in shape[1:]:
-        raise InvalidInput(f"the input has shape {list(shape)}, but only its batch may be empty")
+    check_spatial(spec, shape, spec.axes)
     ceil_mode, transposed = getattr(spec, "ceil_mode", False), isinstance(spec, ConvTransposeSpec)
     return tuple(
         pad(Window(kernel, stride, dilation, (0, 0), ceil_mode, transposed, output_padding), padding, size)
         for size, kernel, stride, dilation, padding, output_padding in zip(
             shape[2:],
-            _per_axis(spec, "kernel_size"),
-            _per_axis(spec, "stride"),
-            _per_axis(spec, "dilation", 1),
-            _per_axis(spec, "padding"),
-            _per_axis(spec, "output_padding"),
+            per_axis(spec, "kernel_size", spec.axes),
+            per_axis(spec, "stride", spec.axes),
+            per_axis(spec, "dilation", spec.axes, 1),
+            per_axis(spec, "padding", spec.axes),
+            per_axis(spec, "output_padding", spec.axes),
             strict=True,
         )
     )
@@ -58,7 +40,7 @@ def _is_even(windows: tuple[Window, ...]) -> bool:
 
 def _torch_call(spec: WindowSpec, windows: tuple[Window, ...], padded: bool) -> Call:
     """torch's own layer, with its padding or, when a wrapper sees to that, without."""
-    per_axis = {
+    by_axis = {
         "kernel_size": [window.kernel for window in windows],
         "stride": [window.stride for window in windows],
         "dilation": [window.dilation for window in windows],
@@ -66,7 +48,7 @@ def _torch_call(spec: WindowSpec, windows: tuple[Window, ...], padded: bool) -> 
         "output_padding": [window.output_padding for window in windows],
     }
     arguments = spec.arguments()
-    arguments |= {name: tuple(values) for name, values in per_axis.items() if name in arguments}
+    arguments |= {name: tuple(values) for name, values in by_axis.items() if name in arguments}
     if "ceil_mode" in arguments:
         arguments["ceil_mode"] = windows[0].ceil_mode
     return Call(spec.torch_name, arguments)
@@ -83,7 +65,7 @@ def _check_filter(spec: FilterSpec, shape: Shape, windows: tuple[Window, ...]) -
             f"use a divisor of {math.gcd(shape[1], spec.out_channels)}",
             "/groups",
         )
-    if spec.padding == "same" and any(_per_axis(spec, "output_padding")):
+    if spec.padding == "same" and any(per_axis(spec, "output_padding", spec.axes)):
         raise InvalidInput("`same` already fixes the output size; leave `output_padding` out", "/output_padding")
     mode = getattr(spec, "padding_mode", "zeros")
     for size, window in zip(shape[2:], windows, strict=True):
@@ -105,11 +87,7 @@ def plan_filter(spec: FilterSpec, shape: Shape) -> Plan:
     call = _torch_call(spec, windows, padded=_is_even(windows))
     if not _is_even(windows):
         sides = _last_axis_first([window.padding for window in windows])
-        if isinstance(spec, ConvSpec):
-            mode = "constant" if spec.padding_mode == "zeros" else spec.padding_mode
-            call = Call("Padded", {"padding": sides, "mode": mode}, (call,))
-        else:
-            call = Call("Cropped", {"cropping": sides}, (call,))
+        call = Call(f"Uneven{call.name}", {**call.arguments, "sides": sides})
 
     weights = shape[1] // spec.groups * spec.out_channels * math.prod(window.kernel for window in windows)
     positions = math.prod(sizes if isinstance(spec, ConvSpec) else shape[2:])
@@ -160,11 +138,11 @@ def plan_pool(spec: PoolSpec, shape: Shape) -> Plan:
             ]
         )
         if isinstance(spec, MaxPoolSpec):
-            call = Call("Padded", {"padding": sides, "value": -math.inf}, (call,))
+            call = Call("Padded", {"sides": sides, "value": -math.inf}, (call,))
         else:
             assert isinstance(spec, AvgPoolSpec)
             counts_padding = spec.count_include_pad or getattr(spec, "divisor_override", None)
-            call = Call("Padded" if counts_padding else "PaddedMean", {"padding": sides}, (call,))
+            call = Call("Padded" if counts_padding else "PaddedMean", {"sides": sides}, (call,))
     return Plan(spec, shape, (*shape[:2], *sizes), call, windows=windows)
 
 

@@ -1,15 +1,17 @@
-"""The layer calculators: a window's shape, and a layer's values and gradients."""
+"""A layer's values and gradients."""
 
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import nn
 
 from schemas.base import Notice, brief, suggest
-from schemas.conv import ConvShapeEcho, ConvShapeReply, ConvShapeRequest, WindowSpec
 from schemas.errors import InvalidInput, at
-from schemas.layers import BatchNormLayer, FinalState, LayerEcho, LayerReply, LayerRequest, RnnLayer
+from schemas.layers.norms import BatchNormLayer
+from schemas.layers.sequences import RecurrentSpec
 from schemas.limits import Limits
+from schemas.networks import FinalState, LayerEcho, LayerReply, LayerRequest
 from schemas.tensors import Array, cells
 from services.formulas.tensors import (
     are_indices,
@@ -20,41 +22,17 @@ from services.formulas.tensors import (
     torch_dtype,
     torch_refusals,
 )
+from services.networks.analysis import shape_warnings
 from services.networks.build import build, vocabulary_size
-from services.networks.conv import unused_input_warnings, unused_inputs
-from services.networks.layers import check_batch_statistics
 from services.networks.modules import Recurrent
+from services.networks.norms import check_batch_statistics
 from services.networks.plan import plan, resolved
-from services.networks.tree import Plan
-
-
-def conv_shape(request: ConvShapeRequest, limits: Limits) -> ConvShapeReply:
-    """Work out a convolution or pool from shapes alone."""
-    with at("layer"):
-        layer = plan(request.layer, request.input_shape, limits)
-    assert isinstance(layer.spec, WindowSpec)
-    return ConvShapeReply(
-        spec=ConvShapeEcho(layer=layer.spec),
-        output_shape=list(layer.output_shape),
-        padding=[list(window.padding) for window in layer.windows],
-        unused=unused_inputs(layer),
-        parameter_count=layer.parameter_count,
-        macs=layer.macs,
-        warnings=unused_input_warnings(layer),
-    )
-
-
-def _torch_name(name: str) -> str:
-    """A weight's name without our wrappers, which all hold torch's module as `layer`."""
-    return name.replace("layer.", "")
-
-
-def _weights(network: nn.Module) -> dict[str, torch.Tensor]:
-    return {_torch_name(name): tensor for name, tensor in network.state_dict().items()}
+from services.networks.sequences import state_shapes
+from services.networks.tree import Plan, Shape
 
 
 def _load_weights(network: nn.Module, given: dict[str, Array]) -> None:
-    weights = _weights(network)
+    weights = network.state_dict()
     for name, array in given.items():
         with at("weights", name[:100]):
             if name not in weights:
@@ -72,27 +50,35 @@ def _input(request: LayerRequest, vocabulary: int | None) -> torch.Tensor:
     return to_tensor(request.input, "int64")
 
 
-def _state_shape(layer: Plan) -> tuple[int, ...] | None:
-    if not isinstance(spec := layer.spec, RnnLayer):
-        return None
-    return spec.num_layers * (1 + spec.bidirectional), layer.input_shape[0], spec.hidden_size
+def _state_shapes(layer: Plan) -> dict[str, Shape]:
+    return state_shapes(layer.spec, layer.input_shape[0]) if isinstance(layer.spec, RecurrentSpec) else {}
 
 
-def _initial_state(request: LayerRequest, layer: Plan) -> torch.Tensor | None:
-    if request.hidden is None:
-        return None
-    if (shape := _state_shape(layer)) is None:
-        raise InvalidInput(
-            f"only a recurrent layer has a state, and this is {layer.spec.type}; leave it out", "/hidden"
-        )
-    check_shape(request.hidden.h, shape, "[layers·directions, batch, size]", "/hidden/h")
-    return to_tensor(request.hidden.h, request.dtype)
+def _initial_state(request: LayerRequest, layer: Plan) -> list[torch.Tensor]:
+    shapes, given = _state_shapes(layer), {name: array for name, array in request.hidden or () if array is not None}
+    for name, array in given.items():
+        if name not in shapes:
+            whose = "an LSTM" if shapes else "a recurrent layer, given by itself,"
+            raise InvalidInput(
+                f"only {whose} has `{name}`, and this is {layer.spec.type}; leave it out", f"/hidden/{name}"
+            )
+        check_shape(array, shapes[name], "[layers·directions, batch, size]", f"/hidden/{name}")
+    return [
+        to_tensor(given[name] if name in given else np.zeros(shape), request.dtype) for name, shape in shapes.items()
+    ]
+
+
+def _forward(network: nn.Module, x: torch.Tensor, state: list[torch.Tensor]) -> tuple[torch.Tensor, FinalState | None]:
+    if not isinstance(network, Recurrent):
+        return network(x), None
+    output, final = network.run(x, tuple(state) if len(state) > 1 else state[0])
+    h, c = final if len(state) > 1 else (final, None)
+    return output, FinalState(h=to_array(h), c=None if c is None else to_array(c))
 
 
 def _warnings(layer: Plan, training: bool) -> Iterator[Notice]:
     spec = layer.spec
-    yield from unused_input_warnings(layer)
-    if isinstance(spec, RnnLayer) and spec.dropout and spec.num_layers == 1:
+    if isinstance(spec, RecurrentSpec) and spec.dropout and spec.num_layers == 1:
         yield Notice(code="dropout_inactive", detail="a recurrent `dropout` acts between layers, and there is only one")
     elif not training and any(getattr(spec, rate, None) for rate in ("p", "dropout")):
         yield Notice(code="dropout_inactive", detail="dropout did nothing because `training` is false")
@@ -107,7 +93,7 @@ def _backward(network: nn.Module, output: torch.Tensor, request: LayerRequest) -
         return None
     output.backward(to_tensor(request.grad_output, request.dtype))
     return {
-        _torch_name(name): to_array(torch.zeros_like(parameter) if parameter.grad is None else parameter.grad)
+        name: to_array(torch.zeros_like(parameter) if parameter.grad is None else parameter.grad)
         for name, parameter in network.named_parameters()
     }
 
@@ -119,7 +105,7 @@ def evaluate(request: LayerRequest, limits: Limits) -> LayerReply:
         vocabulary = vocabulary_size(planned)
         for layer in planned.leaves():
             check_batch_statistics(layer, request.training)
-    numbers = cells(planned.output_shape) + planned.parameter_count + cells(_state_shape(planned) or ())
+    numbers = cells(planned.output_shape) + planned.parameter_count + sum(map(cells, _state_shapes(planned).values()))
     if request.grad_output is not None:
         check_shape(request.grad_output, planned.output_shape, "the output", "/grad_output")
         numbers += cells(planned.input_shape) + planned.parameter_count
@@ -130,17 +116,16 @@ def evaluate(request: LayerRequest, limits: Limits) -> LayerReply:
     with torch_refusals("/layer"), torch.set_grad_enabled(request.grad_output is not None):
         network = build(planned, torch_dtype(request.dtype)).train(request.training)
         _load_weights(network, request.weights)
-        output, state = network.run(x, state) if isinstance(network, Recurrent) else (network(x), None)
+        output, hidden = _forward(network, x, state)
         grad_weights = _backward(network, output, request)
 
     return LayerReply(
         spec=LayerEcho(layer=resolved(request.layer, planned)),
         output=to_array(output),
-        weights={name: to_array(weight) for name, weight in _weights(network).items()},
-        hidden=None if state is None else FinalState(h=to_array(state)),
+        weights={name: to_array(weight) for name, weight in network.state_dict().items()},
+        hidden=hidden,
         grad_input=None if x.grad is None else to_array(x.grad),
         grad_weights=grad_weights,
-        warnings=list(
-            dict.fromkeys(notice for layer in planned.leaves() for notice in _warnings(layer, request.training))
-        ),
+        warnings=shape_warnings(planned)
+        + list(dict.fromkeys(notice for layer in planned.leaves() for notice in _warnings(layer, request.training))),
     )

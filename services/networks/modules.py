@@ -1,6 +1,10 @@
-"""The modules that torch lacks. This file imports only torch, so that it can be copied next to a network."""
+"""The modules that torch lacks. Export copies classes from here, so this file imports only torch.
 
-from collections.abc import Iterator, Sequence
+Those with weights extend torch's classes rather than wrap them, so that the weights keep torch's names.
+"""
+
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import nn
@@ -30,14 +34,14 @@ class Permute(nn.Module):
 
 
 class Padded(nn.Module):
-    """Pads the input of a layer that can only pad evenly. `padding` runs from the last axis, as in `functional.pad`."""
+    """Pads the input of a pool that can only pad evenly. `sides` runs from the last axis, as in `functional.pad`."""
 
-    def __init__(self, layer: nn.Module, padding: Sequence[int], mode: str = "constant", value: float = 0.0) -> None:
+    def __init__(self, layer: nn.Module, sides: Sequence[int], value: float = 0.0) -> None:
         super().__init__()
-        self.layer, self.padding, self.mode, self.value = layer, padding, mode, value
+        self.layer, self.sides, self.value = layer, sides, value
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        output: torch.Tensor = self.layer(functional.pad(x, self.padding, self.mode, self.value))
+        output: torch.Tensor = self.layer(functional.pad(x, self.sides, value=self.value))
         return output
 
 
@@ -48,32 +52,49 @@ class PaddedMean(Padded):
         return super().forward(x) / super().forward(torch.ones_like(x))
 
 
-class Cropped(nn.Module):
-    """Crops the output of a transposed convolution unevenly. `cropping` runs from the last axis."""
+class UnevenConv(nn.Module):
+    """Lets a convolution pad unevenly, or a transposed one crop so. `sides` runs from the last axis."""
 
-    def __init__(self, layer: nn.Module, cropping: Sequence[int]) -> None:
-        super().__init__()
-        self.layer, self.cropping = layer, cropping
+    def __init__(self, *args: Any, sides: Sequence[int], **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.sides = sides
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return functional.pad(self.layer(x), [-cells for cells in self.cropping])
+    def forward(self, x: torch.Tensor) -> Any:
+        if self.transposed:
+            return functional.pad(super().forward(x), [-cells for cells in self.sides])
+        mode = "constant" if self.padding_mode == "zeros" else str(self.padding_mode)
+        return super().forward(functional.pad(x, self.sides, mode))
+
+
+class UnevenConv1d(UnevenConv, nn.Conv1d):
+    """A `Conv1d` whose padding differs between the sides."""
+
+
+class UnevenConv2d(UnevenConv, nn.Conv2d):
+    """A `Conv2d` whose padding differs between the sides."""
+
+
+class UnevenConv3d(UnevenConv, nn.Conv3d):
+    """A `Conv3d` whose padding differs between the sides."""
+
+
+class UnevenConvTranspose1d(UnevenConv, nn.ConvTranspose1d):  # type: ignore[misc]
+    """A `ConvTranspose1d` whose padding differs between the sides."""
+
+
+class UnevenConvTranspose2d(UnevenConv, nn.ConvTranspose2d):  # type: ignore[misc]
+    """A `ConvTranspose2d` whose padding differs between the sides."""
+
+
+class UnevenConvTranspose3d(UnevenConv, nn.ConvTranspose3d):  # type: ignore[misc]
+    """A `ConvTranspose3d` whose padding differs between the sides."""
 
 
 class TextbookBatchNorm(nn.BatchNorm1d):
     """Batch norm of any rank that divides by √var + ε, where torch's divides by √(var + ε)."""
 
-    def __init__(
-        self,
-        num_features: int,
-        eps: float = 1e-5,
-        momentum: float | None = 0.1,
-        affine: bool = True,
-        track_running_stats: bool = True,
-        dtype: torch.dtype | None = None,
-    ) -> None:
-        super().__init__(
-            num_features, momentum=momentum, affine=affine, track_running_stats=track_running_stats, dtype=dtype
-        )
+    def __init__(self, num_features: int, eps: float = 1e-5, **kwargs: Any) -> None:
+        super().__init__(num_features, **kwargs)
         self.outside_eps = eps
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
@@ -88,64 +109,123 @@ class TextbookBatchNorm(nn.BatchNorm1d):
         else:
             std, mean = self.running_var.sqrt(), self.running_mean
         flat = (flat - mean[:, None]) / (std[:, None] + self.outside_eps)
-        if self.affine:
-            flat = flat * self.weight[:, None] + self.bias[:, None]
+        if self.weight is not None:
+            flat = flat * self.weight[:, None]
+        if self.bias is not None:
+            flat = flat + self.bias[:, None]
         return flat.reshape(x.shape)
 
 
-class Recurrent(nn.Module):
-    """Makes a recurrent layer give one tensor: every step, or the top layer's final state with directions joined."""
+class Recurrent(nn.RNNBase):
+    """Makes a recurrent layer give one tensor: every step or, with `last`, the top layer's final state."""
 
-    def __init__(self, layer: nn.RNNBase, last: bool = False) -> None:
-        super().__init__()
-        self.layer, self.last = layer, last
+    def __init__(self, *args: Any, last: bool = False, **kwargs: Any) -> None:
+        super().__init__(*args, batch_first=True, **kwargs)  # type: ignore[misc]
+        self.last = last
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.run(x)[0]
-
-    def run(self, x: torch.Tensor, state: torch.Tensor | None = None) -> tuple[torch.Tensor, torch.Tensor]:
-        """The output, and the state after the last step."""
-        steps, final = self.layer(x, state)
-        return self._top(final) if self.last else steps, final
-
-    def last_over(self, x: torch.Tensor, kept: torch.Tensor) -> torch.Tensor:
-        """The final state over only the steps that `kept`, [batch, steps], marks."""
+    def forward(self, x: torch.Tensor, kept: torch.Tensor | None = None) -> Any:
+        """`kept`, [batch, steps], marks the steps that count toward the final state."""
+        if kept is None or not self.last or kept.shape != x.shape[:2] or not len(x):
+            return self.run(x)[0]
         kept_first = kept.argsort(dim=1, descending=True, stable=True)
-        x = x.gather(1, kept_first.unsqueeze(-1).expand_as(x))
-        lengths = kept.sum(1)
+        x, lengths = x.gather(1, kept_first.unsqueeze(-1).expand_as(x)), kept.sum(1)
         packed = nn.utils.rnn.pack_padded_sequence(
             x, lengths.clamp(min=1).cpu(), batch_first=True, enforce_sorted=False
         )
-        return self._top(self.layer(packed)[1]) * (lengths > 0).unsqueeze(-1)
+        return self.run(packed)[0] * (lengths > 0).unsqueeze(-1)
 
-    def _top(self, final: torch.Tensor) -> torch.Tensor:
-        return torch.cat([final[-2], final[-1]], dim=1) if self.layer.bidirectional else final[-1]
+    def run(self, x: Any, state: Any = None) -> tuple[Any, Any]:
+        """The output, and the state after the last step."""
+        steps, state = super().forward(x, state)
+        if not self.last:
+            return steps, state
+        final = state[0] if isinstance(state, tuple) else state
+        return torch.cat([final[-2], final[-1]], dim=1) if self.bidirectional else final[-1], state
+
+
+class RNN(Recurrent, nn.RNN):  # type: ignore[misc]
+    """torch's RNN, batch first, with one output."""
+
+
+class LSTM(Recurrent, nn.LSTM):  # type: ignore[misc]
+    """torch's LSTM, batch first, with one output."""
+
+
+class GRU(Recurrent, nn.GRU):  # type: ignore[misc]
+    """torch's GRU, batch first, with one output."""
+
+
+class SelfAttention(nn.MultiheadAttention):
+    """Attention of [batch, steps, features] to itself."""
+
+    def __init__(self, *args: Any, is_causal: bool = False, **kwargs: Any) -> None:
+        super().__init__(*args, batch_first=True, **kwargs)  # type: ignore[misc]
+        self.is_causal = is_causal
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:  # type: ignore[override]
+        steps = x.shape[1]
+        mask = x.new_ones(steps, steps, dtype=torch.bool).triu(1) if self.is_causal else None
+        # torch's faster causal kernel would also hide the extra keys.
+        plainly_causal = self.is_causal and self.bias_k is None and not self.add_zero_attn
+        return super().forward(x, x, x, need_weights=False, attn_mask=mask, is_causal=plainly_causal)[0]
+
+
+class PositionalEmbedding(nn.Module):
+    """Adds a learned vector to each step of [batch, steps, features]."""
+
+    def __init__(self, max_length: int, embedding_dim: int, dtype: torch.dtype | None = None) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(max_length, embedding_dim, dtype=dtype))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return x + self.weight[: x.shape[1]]
+
+
+class Branches(nn.ModuleList):
+    """Gives the same input to each of its modules, and joins their outputs."""
+
+    def __init__(self, *branches: nn.Module) -> None:
+        super().__init__(branches)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.join(x, [branch(x) for branch in self])
+
+    def join(self, x: torch.Tensor, outputs: list[torch.Tensor]) -> torch.Tensor:
+        raise NotImplementedError
+
+
+class Residual(Branches):
+    """The first module's output plus the input, or plus the second module's output if there is one."""
+
+    def join(self, x: torch.Tensor, outputs: list[torch.Tensor]) -> torch.Tensor:
+        return outputs[0] + (outputs[1] if len(outputs) > 1 else x)
+
+
+class Concat(Branches):
+    """The outputs of its modules, side by side along `dim`."""
+
+    def __init__(self, *branches: nn.Module, dim: int = 1) -> None:
+        super().__init__(*branches)
+        self.dim = dim
+
+    def join(self, x: torch.Tensor, outputs: list[torch.Tensor]) -> torch.Tensor:
+        return torch.cat(outputs, self.dim)
 
 
 class SkipPadding(nn.Sequential):
     """A sequence of layers that keeps an embedding's padding out of a later recurrent layer's final state."""
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        kept = None
-        for layer in _leaves(self):
-            if isinstance(layer, nn.Embedding) and layer.padding_idx is not None:
-                kept = x != layer.padding_idx
-            if (
-                isinstance(layer, Recurrent)
-                and layer.last
-                and kept is not None
-                and kept.shape == x.shape[:2]
-                and len(x)
-            ):
-                x = layer.last_over(x, kept)
-            else:
-                x = layer(x)
-        return x
+    def forward(self, x: torch.Tensor) -> Any:
+        return self._run(self, x, None)[0]
 
-
-def _leaves(module: nn.Module) -> Iterator[nn.Module]:
-    if isinstance(module, nn.Sequential):
-        for layer in module:
-            yield from _leaves(layer)
-    else:
-        yield module
+    def _run(self, module: nn.Module, x: torch.Tensor, kept: torch.Tensor | None) -> tuple[Any, torch.Tensor | None]:
+        if isinstance(module, nn.Sequential):
+            for layer in module:
+                x, kept = self._run(layer, x, kept)
+            return x, kept
+        if isinstance(module, Branches):
+            outputs, masks = zip(*(self._run(branch, x, kept) for branch in module), strict=True)
+            return module.join(x, list(outputs)), next((mask for mask in masks if mask is not None), None)
+        if isinstance(module, nn.Embedding) and module.padding_idx is not None:
+            kept = x != module.padding_idx
+        return module(x, kept) if isinstance(module, Recurrent) else module(x), kept

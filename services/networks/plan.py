@@ -1,54 +1,65 @@
 """`plan()`: from a network's spec and an input shape to the tree that every other part reads."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from schemas.activations import ActivationSpec
 from schemas.base import MAX_RANK
-from schemas.conv import FilterSpec, PoolSpec
 from schemas.errors import InvalidInput, at, json_pointer
-from schemas.layers import (
-    BatchNormLayer,
-    DropoutLayer,
-    EmbeddingLayer,
-    FlattenLayer,
-    LinearLayer,
-    PermuteLayer,
-    ReshapeLayer,
-    RnnLayer,
-    SequentialLayer,
-)
+from schemas.layers.basic import DropoutLayer, FlattenLayer, LinearLayer, PermuteLayer, ReshapeLayer
+from schemas.layers.blocks import ConcatLayer, NetworkSpec, ResidualLayer, SequentialLayer
+from schemas.layers.norms import BatchNormLayer, GroupNormLayer, TrailingNormSpec
+from schemas.layers.presets import PresetSpec
+from schemas.layers.resizing import AdaptivePoolSpec, UpsampleLayer
+from schemas.layers.sequences import EmbeddingLayer, MultiheadAttentionLayer, PositionalEmbeddingLayer, RecurrentSpec
+from schemas.layers.windows import FilterSpec, PoolSpec
 from schemas.limits import Limits
 from schemas.specs import Spec
-from services.networks import conv, layers
+from services.formulas.tensors import resolve_axis
+from services.networks import basic, conv, norms, resizing, sequences
+from services.networks.presets import expand
 from services.networks.tree import Call, Plan, Shape
-
-NetworkSpec = Spec | list[Spec]
+from services.networks.walk import parts, with_parts
 
 _MOST_CELLS_PER_AXIS = 2**40  # keeps window arithmetic within int64
 
 _PLANNERS: dict[type[Spec], Callable[[Any, Shape], Plan]] = {
-    ActivationSpec: layers.plan_activation,
-    BatchNormLayer: layers.plan_batch_norm,
-    DropoutLayer: layers.plan_dropout,
-    EmbeddingLayer: layers.plan_embedding,
+    ActivationSpec: basic.plan_activation,
+    AdaptivePoolSpec: resizing.plan_adaptive_pool,
+    BatchNormLayer: norms.plan_batch_norm,
+    DropoutLayer: basic.plan_dropout,
+    EmbeddingLayer: sequences.plan_embedding,
     FilterSpec: conv.plan_filter,
-    FlattenLayer: layers.plan_flatten,
-    LinearLayer: layers.plan_linear,
-    PermuteLayer: layers.plan_permute,
+    FlattenLayer: basic.plan_flatten,
+    GroupNormLayer: norms.plan_group_norm,
+    LinearLayer: basic.plan_linear,
+    MultiheadAttentionLayer: sequences.plan_attention,
+    PermuteLayer: basic.plan_permute,
     PoolSpec: conv.plan_pool,
-    ReshapeLayer: layers.plan_reshape,
-    RnnLayer: layers.plan_rnn,
+    PositionalEmbeddingLayer: sequences.plan_positional_embedding,
+    RecurrentSpec: sequences.plan_recurrent,
+    ReshapeLayer: basic.plan_reshape,
+    TrailingNormSpec: norms.plan_trailing_norm,
+    UpsampleLayer: resizing.plan_upsample,
 }
+
+
+@dataclass(frozen=True)
+class _Place:
+    """Where a layer is written. A preset's layers aren't written anywhere, so they all keep the preset's place."""
+
+    path: str = ""
+    in_preset: bool = False
+
+    def into(self, *steps: str | int) -> "_Place":
+        return self if self.in_preset else _Place(self.path + json_pointer(*steps))
 
 
 def plan(network: NetworkSpec, input_shape: Sequence[int], limits: Limits) -> Plan:
     """Work out a network for an input shape, or refuse it with a pointer to the layer at fault."""
-    limits.check("max_layers", _count_layers(network, limits, depth=0))
-    if isinstance(network, list):
-        return _plan_sequence(SequentialLayer(layers=network), tuple(input_shape), "", ())
-    return _plan_layer(network, tuple(input_shape), "")
+    _count_layers(network, limits, depth=0)
+    return _plan(network, tuple(input_shape), _Place())
 
 
 def resolved(network: NetworkSpec, planned: Plan) -> NetworkSpec:
@@ -57,43 +68,115 @@ def resolved(network: NetworkSpec, planned: Plan) -> NetworkSpec:
 
 
 def _count_layers(network: NetworkSpec, limits: Limits, depth: int) -> int:
-    """Count the layers after expansion, without expanding anything."""
+    """Count the layers after expansion, and stop as soon as there are too many."""
     limits.check("max_nesting", depth)
-    if isinstance(network, list):
-        return sum(_count_layers(layer, limits, depth) for layer in network)
-    if isinstance(network, SequentialLayer):
-        return network.repeat * _count_layers(network.layers, limits, depth + 1)
-    return getattr(network, "num_layers", 1)
+    count = 0
+    for layer in network if isinstance(network, list) else [network]:
+        if isinstance(layer, PresetSpec):
+            count += _count_layers(expand(layer), limits, depth=0)
+        elif inside := parts(layer):
+            count += getattr(layer, "repeat", 1) * sum(_count_layers(part, limits, depth + 1) for part in inside)
+        else:
+            count += getattr(layer, "num_layers", 1)
+        limits.check("max_layers", count)
+    return count
 
 
-def _plan_layer(spec: Spec, shape: Shape, path: str) -> Plan:
-    if isinstance(spec, SequentialLayer):
-        return _plan_sequence(spec, shape, path, ("layers",))
-    planner = next(_PLANNERS[base] for base in type(spec).__mro__ if base in _PLANNERS)
-    layer = planner(spec, shape)
+def _plan(network: NetworkSpec, shape: Shape, place: _Place) -> Plan:
+    match network:
+        case list():
+            layer = _plan_sequence(SequentialLayer.model_construct(layers=network), shape, place, ())
+        case SequentialLayer():
+            layer = _plan_sequence(network, shape, place, ("layers",))
+        case PresetSpec():
+            layer = _plan_preset(network, shape, place)
+        case ResidualLayer():
+            layer = _plan_residual(network, shape, place)
+        case ConcatLayer():
+            layer = _plan_concat(network, shape, place)
+        case _:
+            layer = next(_PLANNERS[base] for base in type(network).__mro__ if base in _PLANNERS)(network, shape)
     if len(layer.output_shape) > MAX_RANK or max(layer.output_shape, default=0) > _MOST_CELLS_PER_AXIS:
         raise InvalidInput(f"the output would have shape {list(layer.output_shape)}, which is too large; shrink it")
-    return replace(layer, path=path)
+    return replace(layer, path=place.path)
 
 
-def _plan_sequence(spec: SequentialLayer, input_shape: Shape, path: str, field: tuple[str, ...]) -> Plan:
-    children, shape = [], input_shape
-    for _ in range(spec.repeat):
-        for index, layer in enumerate(spec.layers):
-            with at(*field, index):
-                children.append(_plan_layer(layer, shape, path + json_pointer(*field, index)))
-            shape = children[-1].output_shape
-    if spec.repeat == 1:  # repetitions may infer different sizes, so theirs stay unsaid
-        spec = spec.model_copy(update={"layers": [child.spec for child in children]})
+def _plan_inside(network: NetworkSpec, shape: Shape, place: _Place, *steps: str | int) -> Plan:
+    with at(*steps):
+        return _plan(network, shape, place.into(*steps))
 
-    pads = any(getattr(leaf.spec, "padding_idx", None) is not None for child in children for leaf in child.leaves())
+
+def _block(spec: Spec, call: Call, children: Sequence[Plan], output_shape: Shape, branches: bool) -> Plan:
     return Plan(
         spec,
-        input_shape,
-        shape,
-        Call("SkipPadding" if pads else "Sequential", inside=tuple(child.call for child in children)),
+        children[0].input_shape,
+        output_shape,
+        replace(call, inside=tuple(child.call for child in children)),
         parameter_count=sum(child.parameter_count for child in children),
         macs=sum(child.macs for child in children),
         children=tuple(children),
-        path=path,
+        branches=branches,
     )
+
+
+def _holds_padding(layer: Plan) -> bool:
+    if layer.branches:
+        return any(map(_holds_padding, layer.children))
+    return layer.call.name == "SkipPadding" or getattr(layer.spec, "padding_idx", None) is not None
+
+
+def _plan_sequence(spec: SequentialLayer, shape: Shape, place: _Place, field: tuple[str, ...]) -> Plan:
+    children = []
+    for _ in range(spec.repeat):
+        for index, layer in enumerate(spec.layers):
+            children.append(_plan_inside(layer, shape, place, *field, index))
+            shape = children[-1].output_shape
+    filled = [child.spec for child in children[: len(spec.layers)]]
+    # Repetitions may infer different sizes; then theirs stay unsaid.
+    if [child.spec for child in children] == filled * spec.repeat:
+        spec = spec.model_copy(update={"layers": filled})
+    call = Call("SkipPadding" if any(map(_holds_padding, children)) else "Sequential")
+    return _block(spec, call, children, shape, branches=False)
+
+
+def _plan_preset(spec: PresetSpec, shape: Shape, place: _Place) -> Plan:
+    spec = spec.model_copy(update={"num_classes": spec.num_classes or spec.usual_classes})
+    try:
+        return replace(_plan(expand(spec), shape, _Place(place.path, in_preset=True)), spec=spec)
+    except InvalidInput as error:
+        detail = f"{spec.type} can't take an input of shape {list(shape)}: in its layer {error.pointer}, {error.detail}"
+        raise InvalidInput(detail) from None
+
+
+def _branching(spec: Spec, call: Call, branches: list[Plan], output_shape: Shape) -> Plan:
+    filled = with_parts(spec, list(map(resolved, parts(spec), branches)))
+    return _block(filled, call, branches, output_shape, branches=True)
+
+
+def _plan_residual(spec: ResidualLayer, shape: Shape, place: _Place) -> Plan:
+    branches = [
+        _plan_inside(part, shape, place, field)
+        for field, part in zip(("layers", "shortcut"), parts(spec), strict=False)
+    ]
+    output, added = branches[0].output_shape, branches[1].output_shape if spec.shortcut else shape
+    if output != added:
+        found = (
+            f"the layers give {list(output)}, but the {'shortcut gives' if spec.shortcut else 'input is'} {list(added)}"
+        )
+        way_out = "make the two agree" if spec.shortcut else "keep the shape, or add a `shortcut` that changes it too"
+        raise InvalidInput(f"{found}, so they can't be added; {way_out}", "/shortcut" if spec.shortcut else "")
+    return _branching(spec, Call("Residual"), branches, output)
+
+
+def _plan_concat(spec: ConcatLayer, shape: Shape, place: _Place) -> Plan:
+    branches = [_plan_inside(part, shape, place, "branches", index) for index, part in enumerate(spec.branches)]
+    first = branches[0].output_shape
+    if not first:
+        raise InvalidInput("single numbers have no axis to be joined along; give the input a batch axis")
+    axis = resolve_axis(spec.dim, len(first), "/dim")
+    for index, other in enumerate(branch.output_shape for branch in branches):
+        if len(other) != len(first) or (other[:axis], other[axis + 1 :]) != (first[:axis], first[axis + 1 :]):
+            detail = f"this branch gives {list(other)} and the first {list(first)}; make all but axis {axis} agree"
+            raise InvalidInput(detail, json_pointer("branches", index))
+    joined = sum(branch.output_shape[axis] for branch in branches)
+    return _branching(spec, Call("Concat", {"dim": spec.dim}), branches, (*first[:axis], joined, *first[axis + 1 :]))

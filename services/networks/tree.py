@@ -11,6 +11,9 @@ from services.formulas.conv import Window
 S = TypeVar("S", bound=Spec)
 Shape = tuple[int, ...]
 
+ONLY_REARRANGING = ("flatten", "reshape", "permute", "identity")  # their output is a view of their input
+_SPATIAL_AXES = {1: ["length"], 2: ["height", "width"], 3: ["depth", "height", "width"]}
+
 
 @dataclass(frozen=True)
 class Call:
@@ -33,14 +36,19 @@ class Plan:
     macs: int = 0
     windows: tuple[Window, ...] = ()
     children: tuple["Plan", ...] = ()
-    path: str = ""  # a JSON pointer from the network to this layer
+    branches: bool = False  # the children all take this block's input, rather than running one after another
+    path: str = ""  # a JSON pointer from the network to this layer, or to the preset that it comes from
 
     def leaves(self) -> Iterator["Plan"]:
         """The layers that aren't blocks, in the order that they run."""
+        return (layer for _, layer in self.named_leaves())
+
+    def named_leaves(self, name: str = "") -> Iterator[tuple[str, "Plan"]]:
+        """Those layers, each with the name of its module in the built network."""
         if not self.children:
-            yield self
-        for child in self.children:
-            yield from child.leaves()
+            yield name, self
+        for index, child in enumerate(self.children):
+            yield from child.named_leaves(f"{name}.{index}" if name else str(index))
 
 
 def infer(spec: S, name: str, size: int, shape: Shape) -> S:
@@ -60,3 +68,27 @@ def check_axes(spec: Spec, shape: Shape, *axes: str) -> None:
     if len(shape) != len(axes):
         hint = "add a batch or channel axis of 1" if len(shape) < len(axes) else "reshape it, or pick another layer"
         raise InvalidInput(f"{spec.type} takes [{', '.join(axes)}], but its input has shape {list(shape)}; {hint}")
+
+
+def check_spatial(spec: Spec, shape: Shape, axes: int) -> None:
+    """Refuse an input that isn't [batch, channels] and this many spatial axes, or that is empty but for its batch."""
+    check_axes(spec, shape, "batch", "channels", *_SPATIAL_AXES[axes])
+    if 0 in shape[1:]:
+        raise InvalidInput(f"the input has shape {list(shape)}, but only its batch may be empty")
+
+
+def per_axis(spec: Spec, name: str, axes: int, default: int = 0) -> list[Any]:
+    """A parameter that may be one value or a list, as a list."""
+    value = getattr(spec, name, default)
+    if not isinstance(value, list):
+        return [value] * axes
+    if len(value) != axes:
+        pairs = "; [before, after] goes inside the list, as [[1, 2]]" if name == "padding" else ""
+        detail = f"{spec.type} takes one number or a list of {axes}, one per axis, but this has {len(value)}{pairs}"
+        raise InvalidInput(detail, f"/{name}")
+    return value
+
+
+def torch_call(spec: Spec) -> Call:
+    """The call for a layer whose parameters are exactly torch's."""
+    return Call(spec.torch_name, spec.arguments())

@@ -1,5 +1,7 @@
 """From a job's spec and its samples to a trained model."""
 
+from typing import Any
+
 import numpy as np
 import psutil
 import torch
@@ -7,11 +9,11 @@ from torch import nn
 
 from schemas.datasets import Dataset
 from schemas.jobs import EpochMetrics, JobSpec, Scores
+from schemas.losses import PoissonNllLoss
 from schemas.tensors import Array
 from services.datasets.preprocessing import Preprocessing, Scaling, as_columns
 from services.datasets.samples import Samples
 from services.datasets.splits import held_out_count, split
-from services.formulas.losses import build_loss
 from services.networks.build import build, vocabulary_size
 from services.networks.plan import plan
 from services.networks.tree import Plan
@@ -19,7 +21,6 @@ from services.training.batches import Feed, TrainingSet
 from services.training.layout import epoch_batches, scaled_axis
 from services.training.loop import Observer, Validate, train
 from services.training.model import ACCEPTED, ModelCard, Scorer, TrainedModel, run_network
-from services.training.scores import loss_targets
 from services.training.tuning import choose_precision, choose_threads, has_fast_bfloat16, tune
 
 _SHARE_OF_FREE_MEMORY_FOR_DATA = 0.25
@@ -29,18 +30,24 @@ def _plan_batch(spec: JobSpec, dataset: Dataset) -> Plan:
     return plan(spec.network, [min(spec.batch_size, dataset.rows), *dataset.shape], ACCEPTED)
 
 
-def settle_hardware(spec: JobSpec, dataset: Dataset, device: str, cores: int) -> JobSpec:
-    """Record the choices that depend on where the job runs."""
+def choose_hardware(spec: JobSpec, dataset: Dataset, device: str, cores: int) -> dict[str, Any]:
+    """The fields of the spec that depend on where the job runs."""
     batch, precision = _plan_batch(spec, dataset), spec.precision
     if precision == "auto":
         precision = choose_precision(batch, has_fast_bfloat16(torch.device(device)))
     threads = spec.threads or choose_threads(batch, cores)
-    return spec.model_copy(update={"device": device, "precision": precision, "threads": threads})
+    return {"device": device, "precision": precision, "threads": threads}
 
 
 def _fits(array: Array, device: torch.device) -> bool:
     free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
     return array.nbytes <= free * _SHARE_OF_FREE_MEMORY_FOR_DATA
+
+
+def _fit_targets(spec: JobSpec, y: Array, rows: Array) -> Scaling:
+    if isinstance(spec.loss, PoissonNllLoss):  # counts must stay counts
+        return Scaling(axis=None, mean=[0], std=[1])
+    return Scaling.fit(as_columns(y), rows, 0 if y.ndim < 3 else None)
 
 
 def _fit_preprocessing(spec: JobSpec, dataset: Dataset, x: Array, y: Array, rows: Array, batch: Plan) -> Preprocessing:
@@ -49,9 +56,9 @@ def _fit_preprocessing(spec: JobSpec, dataset: Dataset, x: Array, y: Array, rows
         input_shape=dataset.shape,
         features=dataset.features(),
         input_scaling=None if vocabulary_size(batch) else Scaling.fit(x, rows, scaled_axis(batch)),
-        classes=dataset.classes if classifies else None,
+        classes=dataset.labels() if classifies else None,
         target_shape=list(y.shape[1:]),
-        target_scaling=None if classifies else Scaling.fit(as_columns(y), rows, 0 if y.ndim < 3 else None),
+        target_scaling=None if classifies else _fit_targets(spec, y, rows),
     )
 
 
@@ -84,7 +91,7 @@ def fit(
     torch.manual_seed(spec.seed)
     network = tune(build(batch, initializer=spec.initializer).to(device))
     inputs = card.feed(x, device, _fits(x, device))
-    encoded = loss_targets(spec.loss, preprocessing.encode_targets(y)).numpy()
+    encoded = preprocessing.encode_targets(y).numpy()
     targets = Feed(encoded, lambda block: block, device, _fits(encoded, device))
     data = TrainingSet(inputs, targets, train_rows, epoch_batches(len(train_rows), spec.batch_size, batch), spec.seed)
 
@@ -94,5 +101,5 @@ def fit(
         feed = card.feed(validation.x, device, _fits(validation.x, device))
         validate = _validator(card, feed, validation.y, np.arange(len(validation.y)))
 
-    metrics = train(network, build_loss(spec.loss).to(device), data, validate, spec, observer)
+    metrics = train(network, card.criterion(device), data, validate, spec, observer)
     return TrainedModel(card, network.eval()), metrics

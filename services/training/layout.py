@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from schemas.conv import WindowSpec
-from schemas.layers import BatchNormLayer, LinearLayer, RnnLayer
+from schemas.layers.basic import LinearLayer
+from schemas.layers.norms import BatchNormLayer
+from schemas.layers.sequences import MultiheadAttentionLayer, PositionalEmbeddingLayer, RecurrentSpec
+from schemas.layers.windows import WindowSpec
 from services.networks.tree import Plan
 from services.training.batches import batch_sizes
 
@@ -31,7 +33,7 @@ def guess_layout(shape: Sequence[int]) -> Layout:
 def scaled_axis(network: Plan) -> int | None:
     """The axis of a sample whose entries are separate quantities, each scaled by itself; None to scale all as one."""
     first, shape = next(network.leaves()).spec, network.input_shape[1:]
-    if isinstance(first, LinearLayer | RnnLayer):
+    if isinstance(first, LinearLayer | RecurrentSpec | MultiheadAttentionLayer | PositionalEmbeddingLayer):
         return len(shape) - 1
     if isinstance(first, WindowSpec | BatchNormLayer):
         return 0

@@ -11,7 +11,7 @@ from torch import nn
 
 from schemas.jobs import EpochMetrics, JobSpec, Progress, Scores
 from services.formulas.averages import shares
-from services.formulas.schedules import fit_schedule
+from services.formulas.schedules import Rates, fit_schedule
 from services.training.batches import TrainingSet
 from services.training.step import Stepper, WeightAverage
 
@@ -65,13 +65,20 @@ def _progress(epoch: int, step: int, data: TrainingSet, spec: JobSpec, seconds: 
     )
 
 
+def _watched(metrics: EpochMetrics, spec: JobSpec) -> float:
+    """What a `plateau` schedule goes by."""
+    if getattr(spec.schedule, "mode", None) == "max":
+        return metrics.accuracy or metrics.r2 or 0
+    return metrics.train_loss if metrics.validation_loss is None else metrics.validation_loss
+
+
 def _is_finite(network: nn.Module) -> bool:
     return bool(torch.stack([tensor.isfinite().all() for tensor in network.state_dict().values()]).all())
 
 
 def train(
     network: nn.Module,
-    criterion: nn.Module,
+    criterion: Callable[[torch.Tensor, torch.Tensor], torch.Tensor],
     data: TrainingSet,
     validate: Validate | None,
     spec: JobSpec,
@@ -79,7 +86,7 @@ def train(
 ) -> EpochMetrics:
     """Train a network in place, leave the kept weights in it, and give their metrics."""
     steps = len(data.sizes)
-    schedule = fit_schedule(spec.schedule, spec.epochs * steps, steps)
+    schedule = Rates(fit_schedule(spec.schedule, spec.epochs * steps, steps, spec.optimizer.lr), spec.optimizer.lr)
     stepper = Stepper(network, criterion, spec)
     average = WeightAverage(network) if spec.average else None
     judged = average.network if average else network
@@ -89,7 +96,7 @@ def train(
 
     for epoch in range(1, spec.epochs + 1):
         epoch_started, first = time.monotonic(), (epoch - 1) * steps
-        rates = schedule.rates(spec.optimizer.lr, first, first + steps).tolist()
+        rates = schedule.between(first, first + steps).tolist()
         average_shares = shares(spec.average, first, first + steps).tolist() if spec.average else []
         losses = _Losses()
         network.train()
@@ -121,6 +128,7 @@ def train(
             **scores.model_dump(),
         )
         observer.on_epoch(latest)
+        schedule.observe(_watched(latest, spec))
 
         if validation_loss is not None and validation_loss < best_loss:
             best, best_loss = latest, validation_loss

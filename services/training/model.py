@@ -11,17 +11,23 @@ from pydantic import BaseModel
 from torch import nn
 
 from schemas.jobs import Scores
-from schemas.layers import Network
+from schemas.layers.blocks import Network
 from schemas.limits import Limits
 from schemas.losses import Loss
 from schemas.tensors import Array
 from services.datasets.preprocessing import Preprocessing, as_columns
-from services.formulas.losses import build_loss
 from services.networks.build import build
 from services.networks.plan import plan
 from services.networks.tree import Plan
 from services.training.batches import Feed, batch_sizes
-from services.training.scores import classification_scores, loss_targets, probabilities, regression_scores
+from services.training.scores import (
+    Criterion,
+    build_criterion,
+    classification_scores,
+    probabilities,
+    quantities,
+    regression_scores,
+)
 from services.training.tuning import inference_batch_size, tune
 
 CPU = torch.device("cpu")
@@ -41,6 +47,9 @@ class ModelCard(BaseModel):
     def plan(self, batch_size: int = 1) -> Plan:
         return plan(self.network, [batch_size, *self.preprocessing.input_shape], ACCEPTED)
 
+    def criterion(self, device: torch.device = CPU) -> Criterion:
+        return build_criterion(self.loss, len(self.preprocessing.classes or []), device)
+
     def feed(self, x: Array, device: torch.device = CPU, resident: bool = False) -> Feed:
         """Raw samples as the network takes them."""
         samples = x.reshape(len(x), *self.preprocessing.input_shape)
@@ -51,17 +60,17 @@ class Scorer:
     """Scores a network's outputs against the raw targets of the same rows."""
 
     def __init__(self, card: ModelCard, y: Array) -> None:
-        self._card, self._y, self._criterion = card, y, build_loss(card.loss)
+        self._card, self._y, self._criterion = card, y, card.criterion()
         self.encoded = card.preprocessing.encode_targets(y)
 
     def __call__(self, outputs: torch.Tensor) -> tuple[float, Scores]:
         card, scaling = self._card, self._card.preprocessing.target_scaling
         if outputs.isnan().any():
             return float("nan"), Scores()
-        loss = self._criterion(outputs, loss_targets(card.loss, self.encoded)).item()
+        loss = self._criterion(outputs, self.encoded).item()
         if scaling is not None:
             return loss, regression_scores(
-                torch.from_numpy(as_columns(self._y).astype(np.float64)), scaling.restore(outputs)
+                torch.from_numpy(as_columns(self._y).astype(np.float64)), quantities(card.loss, scaling, outputs)
             )
         chances = probabilities(card.loss, outputs)
         return loss, classification_scores(self.encoded, chances.argmax(1), chances.shape[1])

@@ -15,7 +15,7 @@ from services.datasets.samples import Samples
 from services.formulas.tensors import are_indices, check_values
 from services.networks.build import vocabulary_size
 from services.training.model import Scorer, TrainedModel
-from services.training.scores import confusion_matrix, probabilities
+from services.training.scores import confusion_matrix, probabilities, quantities
 from services.training.suitability import check_dataset
 
 
@@ -43,8 +43,8 @@ def _predict(model: TrainedModel, x: Array, limits: Limits) -> PredictReply:
     limits.check("max_numbers", len(x) * (len(classes) + math.prod(preprocessing.target_shape)))
     outputs = _outputs(model, x)
     if preprocessing.target_scaling is not None:
-        quantities = preprocessing.target_scaling.restore(outputs)
-        return PredictReply(predictions=quantities.reshape(len(x), *preprocessing.target_shape).numpy())
+        values = quantities(model.card.loss, preprocessing.target_scaling, outputs)
+        return PredictReply(predictions=values.reshape(len(x), *preprocessing.target_shape).numpy())
     chances = probabilities(model.card.loss, outputs)
     labels = [classes[index] for index in chances.argmax(1).tolist()]
     return PredictReply(predictions=labels, classes=classes, probabilities=chances.numpy())

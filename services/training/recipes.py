@@ -4,8 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from schemas.activations import SigmoidActivation
-from schemas.conv import (
+from schemas.activations import ActivationSpec
+from schemas.layers.basic import DropoutLayer, FlattenLayer, LinearLayer, PermuteLayer, ReshapeLayer
+from schemas.layers.norms import BatchNormLayer
+from schemas.layers.windows import (
     Conv1dLayer,
     Conv2dLayer,
     Conv3dLayer,
@@ -13,10 +15,9 @@ from schemas.conv import (
     MaxPool2dLayer,
     MaxPool3dLayer,
 )
-from schemas.layers import BatchNormLayer, DropoutLayer, FlattenLayer, LinearLayer, PermuteLayer, ReshapeLayer
 from schemas.optimizers import AdamwOptimizer, OptimizerSpec
 from schemas.schedules import CosineSchedule, ScheduleSpec
-from schemas.specs import Spec
+from schemas.specs import Spec, types_of
 from services.advice import HIDDEN_ACTIVATION
 from services.training.layout import SMALLEST_SIDE, guess_layout
 
@@ -79,7 +80,7 @@ def _convolutional(sizes: list[int], rows: int) -> Recipe:
     return Recipe(network, optimizer, _clamp(540_000 / rows, 5, 20), _batch_size(rows, 128))
 
 
-def choose(shape: Sequence[int], rows: int, outputs: Sequence[int], ends_in_sigmoid: bool) -> Recipe:
+def choose(shape: Sequence[int], rows: int, outputs: Sequence[int], last_activation: str | None) -> Recipe:
     """A convolutional network for samples with spatial axes, and a perceptron for the rest."""
     before: list[Spec]
     match guess_layout(shape):
@@ -93,7 +94,8 @@ def choose(shape: Sequence[int], rows: int, outputs: Sequence[int], ends_in_sigm
     body = _convolutional(list(sizes), rows) if is_spatial else _perceptron(shape, rows)
 
     after: list[Spec] = [LinearLayer(out_features=math.prod(outputs))]
-    after += [ReshapeLayer(shape=list(outputs))] * (len(outputs) > 1) + [SigmoidActivation()] * ends_in_sigmoid
+    after += [ReshapeLayer(shape=list(outputs))] * (len(outputs) > 1)
+    after += [types_of(ActivationSpec)[last_activation].model_validate({})] if last_activation else []
     return Recipe([*before, *body.network, *after], body.optimizer, body.epochs, body.batch_size)
 
 

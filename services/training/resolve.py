@@ -2,23 +2,25 @@
 
 from dataclasses import dataclass
 
+from schemas.averages import EmaAverage
 from schemas.base import Notice, brief
-from schemas.datasets import MAX_CLASSES, Dataset
+from schemas.datasets import Dataset
 from schemas.errors import InvalidInput, at
 from schemas.jobs import JobRequest, JobSpec, JobSummary, Task
-from schemas.layers import LinearLayer
+from schemas.layers.norms import BatchNormLayer
 from schemas.limits import Limits
-from schemas.losses import BceLoss, BinaryLoss, DistanceLoss, LossSpec
-from schemas.schedules import ConstantSchedule
+from schemas.losses import LossSpec
+from schemas.schedules import ConstantSchedule, PlateauSchedule
 from services import advice
 from services.datasets.compatibility import check_targets
 from services.datasets.splits import held_out_count
 from services.formulas.losses import check_weights
-from services.formulas.schedules import fit_schedule
+from services.formulas.optimizers import schedule_warnings
+from services.formulas.schedules import FittedSchedule, fit_schedule
 from services.networks.plan import plan, resolved
 from services.training import recipes
 from services.training.layout import epoch_batches
-from services.training.suitability import check_dataset, check_network, check_outputs, size_for_data, written_layers
+from services.training.suitability import check_dataset, check_network, check_outputs, last_sized_layer, size_for_data
 
 
 @dataclass(frozen=True)
@@ -37,24 +39,26 @@ def resolve(job: JobRequest, dataset: Dataset, validation: Dataset | None, limit
     with at("loss"):
         check_weights(loss, [1, *outputs])
 
-    recipe = recipes.choose(dataset.shape, rows, outputs, ends_in_sigmoid=isinstance(loss, BceLoss))
+    recipe = recipes.choose(dataset.shape, rows, outputs, loss.follows)
     batch_size, epochs = job.batch_size or recipe.batch_size, job.epochs or recipe.epochs
+    if batch_size == 1 and job.network is None and BatchNormLayer() in recipe.network:
+        raise InvalidInput("the network chosen for this data has batch norm, which needs at least 2", "/batch_size")
     with at("network"):
         network = size_for_data(job.network or recipe.network, dataset, outputs[-1])
         batch = plan(network, [min(batch_size, rows), *dataset.shape], limits)
         check_network(batch, dataset, loss)
         for size in (batch, plan(network, [batch.input_shape[0] + 1, *dataset.shape], limits)):
-            check_outputs(size, outputs, dataset)
+            check_outputs(network, size, outputs, dataset)
     if validation is not None:
         with at("validation"):
             check_dataset(
-                validation, batch, dataset.classes if task == "classification" else None, dataset.target_shape
+                validation, batch, dataset.labels() if task == "classification" else None, dataset.target_shape
             )
 
     steps = len(epoch_batches(rows, batch_size, batch))
-    schedule = job.schedule or (ConstantSchedule() if job.optimizer else recipes.default_schedule(epochs * steps))
+    optimizer = job.optimizer or (recipes.CAUTIOUS_OPTIMIZER if job.network else recipe.optimizer)
     with at("schedule"):
-        fitted = fit_schedule(schedule, epochs * steps, steps)
+        fitted = _schedule(job, epochs, steps, optimizer.lr, validates=validation_rows > 0)
     names_length = job.epochs is not None or "patience" in job.model_fields_set
     chosen = {
         "target": dataset.target,
@@ -62,7 +66,7 @@ def resolve(job: JobRequest, dataset: Dataset, validation: Dataset | None, limit
         "network": resolved(network, batch),
         "initializer": job.initializer or (None if job.network else advice.HIDDEN_INITIALIZER),
         "loss": loss,
-        "optimizer": job.optimizer or (recipes.CAUTIOUS_OPTIMIZER if job.network else recipe.optimizer),
+        "optimizer": optimizer,
         "schedule": fitted.spec,
         "epochs": epochs,
         "batch_size": batch_size,
@@ -72,7 +76,29 @@ def resolve(job: JobRequest, dataset: Dataset, validation: Dataset | None, limit
     summary = JobSummary(
         train_rows=rows, validation_rows=validation_rows, steps_per_epoch=steps, parameter_count=batch.parameter_count
     )
-    return ResolvedJob(JobSpec.model_validate(dict(job) | chosen), summary, fitted.warnings())
+    warnings = fitted.warnings() + schedule_warnings(optimizer, job.schedule) + _average_warnings(job, epochs * steps)
+    return ResolvedJob(JobSpec.model_validate(dict(job) | chosen), summary, warnings)
+
+
+def _schedule(job: JobRequest, epochs: int, steps: int, lr: float, validates: bool) -> FittedSchedule:
+    schedule = job.schedule or (ConstantSchedule() if job.optimizer else recipes.default_schedule(epochs * steps))
+    if isinstance(schedule, PlateauSchedule):
+        if schedule.unit == "step":
+            raise InvalidInput('a job is measured once an epoch, so plateau must count in "epoch"', "/unit")
+        if schedule.mode == "max" and not validates:
+            raise InvalidInput('"max" watches a validation score; set `validation` above 0, or use "min"', "/mode")
+    return fit_schedule(schedule, epochs * steps, steps, lr)
+
+
+def _average_warnings(job: JobRequest, steps: int) -> list[Notice]:
+    average = job.average
+    if not isinstance(average, EmaAverage) or average.start == "corrected" or average.decay**steps < 0.01:
+        return []
+    detail = (
+        f"after all {steps} steps, {average.decay**steps:.0%} of the average will still be its start; "
+        'lower `decay`, or use "start": "corrected"'
+    )
+    return [Notice(code="average_barely_moves", detail=detail)]
 
 
 def _task(job: JobRequest, dataset: Dataset) -> Task:
@@ -81,25 +107,22 @@ def _task(job: JobRequest, dataset: Dataset) -> Task:
         raise InvalidInput(f"{dataset.id} can't predict {brief(job.target)}: {way_out}. Leave `target` out", "/target")
     by_loss: Task | None = None
     if job.loss is not None:
-        by_loss = "regression" if isinstance(job.loss, DistanceLoss) else "classification"
+        by_loss = "regression" if job.loss.goal == "regression" else "classification"
     if job.task and by_loss and job.task != by_loss:
         raise InvalidInput(
             f"this loss is for {by_loss}, but `task` is {job.task}; change one or leave one out", "/loss"
         )
 
-    classes, stated = dataset.classes, job.task or by_loss
-    task = stated or ("classification" if classes else "regression")
+    stated = job.task or by_loss
+    task = stated or ("classification" if dataset.classes else "regression")
+    classes = dataset.labels() or []
     with at("dataset" if not stated or dataset.target_shape is None else "task" if job.task else "loss"):
-        if task == "classification" and not classes and dataset.target_shape is not None:
-            raise InvalidInput(
-                f"classification needs one label per row, saved as integers or text, of at most {MAX_CLASSES:,} kinds, "
-                f"but the targets of {dataset.id} are quantities; train a regression instead"
-            )
         check_targets(dataset, classes if task == "classification" else None, dataset.target_shape or [])
-    if classes and task == "classification":
+    if task == "classification":
         if len(classes) == 1:
             raise InvalidInput(f"every row has the label {brief(classes[0])}; upload at least two classes", "/dataset")
-        if not stated and len(classes) > max(20, dataset.rows / 4) and not isinstance(classes[0], str):
+        is_sparse = len(classes) > max(20, dataset.rows / 4) and not isinstance(classes[0], str)
+        if is_sparse and not job.task:
             raise InvalidInput(
                 f"the {dataset.rows:,} targets take {len(classes):,} different values, so they may be quantities; "
                 'set `task` to "regression" or "classification"',
@@ -126,17 +149,18 @@ def _row_counts(job: JobRequest, dataset: Dataset, validation: Dataset | None) -
 
 
 def _loss(job: JobRequest, dataset: Dataset, task: Task) -> LossSpec:
-    classes = len(dataset.classes or [])
+    classes = len(dataset.labels() or [])
     if job.loss is None:
         if task == "regression":
             return advice.LOSSES["regression"]
-        layers = written_layers(job.network or [])
-        last_linear = next((layer for layer in reversed(layers) if isinstance(layer, LinearLayer)), None)
-        has_two_logits = last_linear is not None and last_linear.out_features == 2
+        last = last_sized_layer(job.network or [])
+        has_two_logits = 2 in (getattr(last, "out_features", None), getattr(last, "num_classes", None))
         return advice.LOSSES["binary" if classes == 2 and not has_two_logits else "multiclass"]
+    if job.loss.goal is None or getattr(job.loss, "log_target", False):
+        raise InvalidInput(f"this {job.loss.type} takes targets that no dataset holds; leave `loss` out", "/loss")
     if job.loss.reduction == "none":
         raise InvalidInput('training needs one number per batch; use "mean" or "sum"', "/loss/reduction")
-    if isinstance(job.loss, BinaryLoss) and classes != 2:
+    if job.loss.goal == "binary" and classes != 2:
         raise InvalidInput(
             f"{job.loss.type} is for two classes, but {dataset.id} has {classes}; use cross_entropy", "/loss"
         )
@@ -146,4 +170,4 @@ def _loss(job: JobRequest, dataset: Dataset, task: Task) -> LossSpec:
 def _output_shape(dataset: Dataset, task: Task, loss: LossSpec) -> list[int]:
     if task == "regression":
         return dataset.target_shape or [1]
-    return [1 if isinstance(loss, BinaryLoss) else len(dataset.classes or [])]
+    return [1 if loss.goal == "binary" else len(dataset.labels() or [])]

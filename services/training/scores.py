@@ -1,23 +1,60 @@
-"""From a network's outputs to probabilities and scores."""
+"""From a network's outputs to a loss, predictions and scores."""
+
+from collections.abc import Callable
 
 import torch
 
 from schemas.jobs import Scores
-from schemas.losses import BceLoss, BinaryLoss, LossSpec
+from schemas.losses import BceLoss, ClassLoss, LossSpec, PoissonNllLoss
+from services.datasets.preprocessing import Scaling
+from services.formulas.losses import build_loss
+
+Criterion = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
-def loss_targets(loss: LossSpec, encoded: torch.Tensor) -> torch.Tensor:
-    """Encoded targets as the loss takes them: a binary loss wants its class as a column of floats."""
-    return encoded.float().unsqueeze(1) if isinstance(loss, BinaryLoss) else encoded
+def _weighted_mean(spec: ClassLoss, classes: int, device: torch.device) -> Criterion:
+    """torch's mean is 0/0 for a batch whose rows all have no weight; this one is 0."""
+    total = build_loss(spec.model_copy(update={"reduction": "sum"})).to(device)
+    counts = torch.arange(classes) != getattr(spec, "ignore_index", -1)
+    weights = (torch.tensor(spec.weight or [1.0] * classes) * counts).to(device)
+
+    def mean(outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        weight = weights[targets].sum()
+        return torch.where(weight > 0, total(outputs, targets) / weight.where(weight > 0, 1), 0)
+
+    return mean
+
+
+def build_criterion(spec: LossSpec, classes: int, device: torch.device) -> Criterion:
+    """A job's loss, from outputs and encoded targets: class indices, or scaled quantities."""
+    loss = build_loss(spec).to(device)
+    if isinstance(spec, ClassLoss):
+        drops_rows = hasattr(spec, "ignore_index") and (spec.ignore_index >= 0 or 0 in (spec.weight or []))
+        return _weighted_mean(spec, classes, device) if drops_rows and spec.reduction == "mean" else loss
+    if spec.goal == "regression":
+        return loss
+
+    by_class = (
+        torch.eye(classes) if spec.goal == "multiclass" else torch.tensor([[-1.0 * (spec.target_form == "sign")], [1]])
+    )
+    by_class = by_class.to(device)
+    if isinstance(spec, BceLoss):  # it raises on NaN, where the loop needs a NaN loss to report
+        return lambda outputs, targets: loss(outputs.nan_to_num(), by_class[targets]) + 0 * outputs.sum()
+    return lambda outputs, targets: loss(outputs, by_class[targets])
 
 
 def probabilities(loss: LossSpec, outputs: torch.Tensor) -> torch.Tensor:
     """[rows, classes], in float64 so that each row sums to 1."""
     outputs = outputs.double()
-    if not isinstance(loss, BinaryLoss):
+    if loss.goal != "binary":
         return outputs.softmax(1)
-    positive = outputs if isinstance(loss, BceLoss) else outputs.sigmoid()
+    positive = outputs if loss.follows == "sigmoid" else outputs.sigmoid()
     return torch.cat([1 - positive, positive], dim=1)
+
+
+def quantities(loss: LossSpec, scaling: Scaling, outputs: torch.Tensor) -> torch.Tensor:
+    """Outputs in the targets' own units."""
+    return scaling.restore(outputs.double().exp() if isinstance(loss, PoissonNllLoss) and loss.log_input else outputs)
 
 
 def confusion_matrix(actual: torch.Tensor, predicted: torch.Tensor, classes: int) -> torch.Tensor:

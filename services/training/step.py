@@ -1,6 +1,7 @@
 """One update. Nothing here waits for the device, so a GPU's queue stays full."""
 
 import copy
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
@@ -33,7 +34,9 @@ class WeightAverage:
 class Stepper:
     """Forward, backward, clipping and the optimizer's update, in the job's precision."""
 
-    def __init__(self, network: nn.Module, criterion: nn.Module, spec: JobSpec) -> None:
+    def __init__(
+        self, network: nn.Module, criterion: Callable[[torch.Tensor, torch.Tensor], torch.Tensor], spec: JobSpec
+    ) -> None:
         self._network, self._criterion, self._max_norm = network, criterion, spec.clip_grad_norm
         self._parameters = list(network.parameters())
         device = self._parameters[0].device.type
@@ -52,7 +55,7 @@ class Stepper:
         """Update the weights, and give the batch's loss before the update."""
         with self._autocast:
             outputs = self._network(inputs)
-        loss: torch.Tensor = self._criterion(outputs.float(), targets)
+        loss = self._criterion(outputs.float(), targets)
         (self._scaler.scale(loss) if self._scaler else loss).backward()
 
         self._optimizer.param_groups[0]["lr"] = lr

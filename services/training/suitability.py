@@ -4,46 +4,53 @@ from collections.abc import Sequence
 
 import psutil
 
-from schemas.activations import SigmoidActivation, SoftmaxActivation
+from schemas.activations import ActivationSpec
+from schemas.base import MAX_SIZE
 from schemas.datasets import Dataset, Label
 from schemas.errors import InvalidInput
-from schemas.layers import BatchNormLayer, EmbeddingLayer, LinearLayer, SequentialLayer
+from schemas.layers.basic import LinearLayer
+from schemas.layers.blocks import NetworkSpec
+from schemas.layers.norms import BatchNormLayer
+from schemas.layers.presets import PresetSpec
+from schemas.layers.sequences import EmbeddingLayer, RecurrentSpec
 from schemas.limits import GIB
-from schemas.losses import BceLoss, DistanceLoss, LossSpec
+from schemas.losses import LossSpec, PoissonNllLoss
 from schemas.specs import Spec
 from services.datasets.compatibility import check_indices, check_sample_shape, check_targets
 from services.networks.build import vocabulary_size
-from services.networks.layers import check_batch_statistics
-from services.networks.plan import NetworkSpec
-from services.networks.tree import Plan
+from services.networks.norms import check_batch_statistics
+from services.networks.tree import ONLY_REARRANGING, Plan
+from services.networks.walk import map_layers, written_layers
 
+_LEAVE_VALUES = (*ONLY_REARRANGING, "dropout")
 _BYTES_PER_PARAMETER = 8  # a float32 weight and its gradient, before any optimizer state
 
 
-def written_layers(network: NetworkSpec) -> list[Spec]:
-    """The layers as written, blocks opened but not repeated."""
-    if isinstance(network, list):
-        return [layer for part in network for layer in written_layers(part)]
-    return written_layers(network.layers) if isinstance(network, SequentialLayer) else [network]
+def last_sized_layer(network: NetworkSpec) -> LinearLayer | PresetSpec | None:
+    """The layer that decides how many outputs a network has."""
+    return next(
+        (layer for layer in reversed(list(written_layers(network))) if isinstance(layer, LinearLayer | PresetSpec)),
+        None,
+    )
 
 
 def size_for_data(network: NetworkSpec, dataset: Dataset, outputs: int) -> NetworkSpec:
-    """Give the last `linear` its `out_features`, and an `embedding` its `num_embeddings`, where they are left out."""
-    linears_left = sum(isinstance(layer, LinearLayer) for layer in written_layers(network))
+    """Size the last `linear` or preset, and each `embedding`, where the user left that out."""
+    sized_left = sum(isinstance(layer, LinearLayer | PresetSpec) for layer in written_layers(network))
 
     def fill(layer: Spec) -> Spec:
-        nonlocal linears_left
-        linears_left -= isinstance(layer, LinearLayer)
+        nonlocal sized_left
+        sized_left -= isinstance(layer, LinearLayer | PresetSpec)
         match layer:
-            case SequentialLayer():
-                return layer.model_copy(update={"layers": [fill(inner) for inner in layer.layers]})
-            case LinearLayer(out_features=None) if not linears_left:
+            case LinearLayer(out_features=None) if not sized_left:
                 return layer.model_copy(update={"out_features": outputs})
+            case PresetSpec(num_classes=None) if not sized_left:
+                return layer.model_copy(update={"num_classes": outputs})
             case EmbeddingLayer(num_embeddings=None):
-                return layer.model_copy(update={"num_embeddings": min(max(int(dataset.high), 0) + 1, 2**31 - 1)})
+                return layer.model_copy(update={"num_embeddings": min(max(int(dataset.high), 0) + 1, MAX_SIZE)})
         return layer
 
-    return [fill(layer) for layer in network] if isinstance(network, list) else fill(network)
+    return map_layers(network, fill)
 
 
 def check_network(batch: Plan, dataset: Dataset, loss: LossSpec) -> None:
@@ -63,23 +70,33 @@ def check_network(batch: Plan, dataset: Dataset, loss: LossSpec) -> None:
             detail = "without running statistics, each prediction would depend on the other rows sent; leave this true"
             raise InvalidInput(detail, f"{layer.path}/track_running_stats")
 
-    last = [layer for layer in batch.leaves() if layer.spec.type not in ("identity", "flatten", "reshape", "dropout")][
-        -1
-    ]
-    if isinstance(loss, BceLoss):
-        if not isinstance(last.spec, SigmoidActivation):
-            raise InvalidInput(
-                'bce takes probabilities; end the network in "sigmoid", or use bce_with_logits', last.path
-            )
-    elif isinstance(last.spec, SigmoidActivation | SoftmaxActivation):
-        if isinstance(loss, DistanceLoss):
-            reason = "regression targets are standardized, so half of them are negative and out of its range"
-        else:
-            reason = f"{loss.type} expects logits, and predictions come with probabilities anyway"
-        raise InvalidInput(f"the network ends in {last.spec.type}, but {reason}; remove that layer", last.path)
+    _check_ending(batch, loss)
 
 
-def check_outputs(batch: Plan, outputs: Sequence[int], dataset: Dataset) -> None:
+def _check_ending(network: Plan, loss: LossSpec) -> None:
+    last = network
+    while last.children and not last.branches:
+        last = next(
+            (layer for layer in reversed(last.children) if layer.spec.type not in _LEAVE_VALUES), last.children[0]
+        )
+    ending = last.spec.type
+    if loss.follows:
+        if ending != loss.follows:
+            detail = f"{loss.type} doesn't take logits; end the network in {loss.follows}, or leave `loss` out"
+            raise InvalidInput(detail, last.path)
+        return
+    if isinstance(loss, PoissonNllLoss):
+        return
+    if loss.goal == "regression" and isinstance(last.spec, ActivationSpec):
+        reason = "regression targets are standardized, so they can be any number, and half are negative"
+    elif ending in ("sigmoid", "softmax"):
+        reason = f"{loss.type} expects logits, and predictions come with probabilities anyway"
+    else:
+        return
+    raise InvalidInput(f"the network ends in {ending}, but {reason}; remove that layer", last.path)
+
+
+def check_outputs(network: NetworkSpec, batch: Plan, outputs: Sequence[int], dataset: Dataset) -> None:
     expected = (batch.input_shape[0], *outputs)
     if batch.output_shape == expected:
         return
@@ -87,8 +104,11 @@ def check_outputs(batch: Plan, outputs: Sequence[int], dataset: Dataset) -> None
     found = f"a batch of {list(batch.input_shape)} comes out as {list(batch.output_shape)}"
     found += f", but the targets of {dataset.id} and the loss need {list(expected)}"
     if linears and batch.output_shape[:-1] == expected[:-1]:
-        raise InvalidInput(f"{found}; use {outputs[-1]} here, or leave it out", f"{linears[-1].path}/out_features")
-    raise InvalidInput(f'{found}; put "flatten" before the first "linear", and end with "linear"')
+        field = "num_classes" if isinstance(last_sized_layer(network), PresetSpec) else "out_features"
+        raise InvalidInput(f"{found}; use {outputs[-1]} here, or leave it out", f"{linears[-1].path}/{field}")
+    if any(isinstance(layer.spec, RecurrentSpec) for layer in batch.leaves()):
+        raise InvalidInput(f'{found}; give the last recurrent layer "output": "last", and end with "linear"')
+    raise InvalidInput(f'{found}; put "flatten" before the last "linear" layers, and end with "linear"')
 
 
 def check_dataset(dataset: Dataset, network: Plan, classes: list[Label] | None, target_shape: list[int] | None) -> None:

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from services.catalog import whole_catalog
 from tests.test_cases import CASES
 
 JSON_PATHS = ["/v1/activations/evaluate", "/v1/layers/evaluate", "/v1/jobs"]
@@ -72,6 +73,11 @@ ODD_VALUES = [
 ]
 
 
+GOOD_REQUESTS = [case for case in CASES if case["status"] == 200] + [
+    entry.example.model_dump() for entries in whole_catalog().values() for entry in entries
+]
+
+
 def places(value):
     """Every container in a body, with each of its keys."""
     if isinstance(value, dict | list):
@@ -81,9 +87,9 @@ def places(value):
 
 
 @settings(max_examples=settings().max_examples * 25)
-@given(case=st.sampled_from([case for case in CASES if case["status"] == 200]), data=st.data())
+@given(case=st.sampled_from(GOOD_REQUESTS), data=st.data())
 def test_no_change_to_a_good_request_gives_a_500(service, case, data):
-    body = copy.deepcopy(case["body"]) | service.post(case["path"], json=case["body"]).json()["spec"]
+    body = copy.deepcopy(case["body"]) | service.post(case["path"], json=case["body"]).json().get("spec", {})
     if "input" in body or "start" in body:
         body["dtype"] = "float64"
     for _ in range(data.draw(st.integers(1, 2))):

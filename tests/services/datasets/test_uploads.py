@@ -101,6 +101,9 @@ BAD_FILES = {
     "cut short": (gzip.compress(idx(IMAGES))[:-9],),
     "6 samples but 5 targets": (idx(IMAGES), idx(LABELS[:5])),
     "swap the two": (idx(LABELS), idx(IMAGES)),
+    "file holds labels": (idx(LABELS), idx(IMAGES.reshape(6, -1))),
+    "inside a gzip": (gzip.compress(npz(x=IMAGES)),),
+    "more than 4,096": (npz(x=np.ones(5000), y=np.arange(5000).astype(str)),),
     "leave `labels` out": (npz(x=IMAGES), idx(LABELS)),
     "x_train": (npz(x_train=IMAGES, y_train=LABELS),),
     "'labels'": (npz(x=IMAGES, labels=LABELS),),
@@ -142,6 +145,29 @@ def test_a_corrupted_file_is_read_or_refused_but_never_crashes(stores, files, da
     else:
         detail = dataset.model_dump_json()
     assert len(detail) < 1000
+
+
+def test_text_labels_come_back_row_for_row(stores, monkeypatch):
+    monkeypatch.setattr("services.datasets.samples.BLOCK_VALUES", 2)
+    y = np.array(["pear", "fig ", "pear", "apple", " fig"], dtype="U1000")
+
+    samples = stores.datasets.samples(upload(stores, npz(x=np.ones(5), y=y)))
+
+    assert samples.y.tolist() == ["pear", "fig", "pear", "apple", "fig"]
+
+
+@pytest.mark.parametrize(
+    ("form", "pointer", "words"),
+    [
+        ({"files": {"file": idx(IMAGES), "label": idx(LABELS)}}, "/label", "Did you mean 'labels'"),
+        ({"data": {"file": "data.npz"}}, "/file", "file=@path"),
+    ],
+)
+def test_a_mistake_in_the_form_is_not_an_upload(service, form, pointer, words):
+    (error,) = service.post("/v1/datasets", **form).json()["errors"]
+
+    assert error["pointer"] == pointer
+    assert words in error["detail"]
 
 
 def test_a_deleted_upload_leaves_nothing_behind(stores):

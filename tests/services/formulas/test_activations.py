@@ -10,9 +10,17 @@ from schemas.specs import types_of
 from tests.helpers import assert_close, calculate, randn, seeds, specs, warning_codes, without_type
 
 slopes = st.floats(-2, 2)
+scales = st.floats(0.2, 3)
 dims = st.integers(-2, 1)
 
-# Each type's parameters, and its formula written out.
+
+def gelu(x, approximate="none"):
+    if approximate == "tanh":
+        return x / 2 * (1 + torch.tanh((2 / torch.pi) ** 0.5 * (x + 0.044715 * x**3)))
+    return x / 2 * (1 + torch.erf(x / 2**0.5))
+
+
+# Each type's parameters, and its formula written out. Where torch strays from its formula, we follow torch.
 ORACLES = {
     "sigmoid": ({}, lambda x: 1 / (1 + (-x).exp())),
     "tanh": ({}, lambda x: (x.exp() - (-x).exp()) / (x.exp() + (-x).exp())),
@@ -20,7 +28,32 @@ ORACLES = {
     "leaky_relu": ({"negative_slope": slopes}, lambda x, negative_slope=0.01: x.where(x > 0, negative_slope * x)),
     "prelu": ({"init": slopes}, lambda x, init=0.25: x.where(x > 0, init * x)),
     "softmax": ({"dim": dims}, lambda x, dim=-1: x.exp() / x.exp().sum(dim, keepdim=True)),
+    "log_softmax": ({"dim": dims}, lambda x, dim=-1: x - x.exp().sum(dim, keepdim=True).log()),
+    "softmin": ({"dim": dims}, lambda x, dim=-1: (-x).exp() / (-x).exp().sum(dim, keepdim=True)),
     "identity": ({}, lambda x: x),
+    "elu": ({"alpha": slopes}, lambda x, alpha=1: x.where(x > 0, alpha * x.expm1())),
+    "celu": ({"alpha": scales}, functional.celu),  # in the gradient, torch rounds 1/alpha to float32
+    "selu": ({}, lambda x: 1.0507009873554805 * x.where(x > 0, 1.6732632423543772 * x.expm1())),
+    "gelu": ({"approximate": st.sampled_from(["none", "tanh"])}, gelu),
+    "silu": ({}, lambda x: x / (1 + (-x).exp())),
+    "mish": ({}, lambda x: x * x.exp().log1p().tanh()),
+    "relu6": ({}, lambda x: x.clamp(0, 6)),
+    "hardtanh": (
+        {"min_val": st.floats(-3, 0), "max_val": scales},
+        lambda x, min_val=-1, max_val=1: x.clamp(min_val, max_val),
+    ),
+    "hardsigmoid": ({}, functional.hardsigmoid),  # torch rounds its slope of 1/6 to float32
+    "hardswish": ({}, lambda x: x * (x / 6 + 0.5).clamp(0, 1)),
+    "hardshrink": ({"lambd": scales}, lambda x, lambd=0.5: x * (x.abs() > lambd)),
+    "softshrink": ({"lambd": scales}, lambda x, lambd=0.5: x.sign() * (x.abs() - lambd).clamp(min=0)),
+    "tanhshrink": ({}, lambda x: x - x.tanh()),
+    "softplus": (
+        {"beta": scales, "threshold": scales},
+        lambda x, beta=1, threshold=20: x.where(beta * x > threshold, (beta * x).exp().log1p() / beta),
+    ),
+    "softsign": ({}, lambda x: x / (1 + x.abs())),
+    "log_sigmoid": ({}, lambda x: -(-x).exp().log1p()),
+    "threshold": ({"threshold_": slopes, "value_": slopes}, lambda x, threshold, value: x.where(x > threshold, value)),
 }
 
 
@@ -39,7 +72,7 @@ def test_values_and_gradients_match_the_formula(name, data, seed):
     assert_close(reply["grad_input"], (upstream.view(6) @ jacobian).view(2, 3))
 
 
-@pytest.mark.parametrize("name", ["softmax"])
+@pytest.mark.parametrize("name", ["softmax", "log_softmax", "softmin"])
 def test_the_jacobian_runs_along_dim(name):
     x = randn(3, 2, seed=0)
 
@@ -47,6 +80,11 @@ def test_the_jacobian_runs_along_dim(name):
 
     columns = [torch.autograd.functional.jacobian(lambda v: ORACLES[name][1](v), column) for column in x.T]
     assert_close(reply["jacobian"], torch.stack(columns))
+
+
+def test_saturation_is_explained_but_ordinary_inputs_are_not():
+    assert warning_codes(calculate("activations/evaluate", activation="sigmoid", input=[0, -12])) == ["saturation"]
+    assert warning_codes(calculate("activations/evaluate", activation="tanh", input=[-3, 3])) == []
 
 
 def test_an_elementwise_jacobian_is_explained():

@@ -24,6 +24,12 @@ OBJECTIVES = {
         {},
         lambda p: -20 * (-0.2 * (p**2).mean().sqrt()).exp() - torch.cos(2 * math.pi * p).mean().exp() + 20 + math.e,
     ),
+    "expression": (
+        {"formula": "-x0^2/4 + max(y, 0.1)**1.5 * sin(pi*x) + log(e + abs(x*x1))"},
+        lambda p: (
+            -(p[0] ** 2) / 4 + p[1].clamp(min=0.1) ** 1.5 * (math.pi * p[0]).sin() + (math.e + p.prod().abs()).log()
+        ),
+    ),
     "saddle": ({}, lambda p: p[0] ** 2 - p[1] ** 2),
 }
 
@@ -40,6 +46,19 @@ class Momentum(optim.Optimizer):
         w -= group["lr"] * s
 
 
+class Lion(optim.Optimizer):
+    def __init__(self, parameters, lr=1e-4, betas=(0.9, 0.99), weight_decay=0):
+        super().__init__(parameters, {"lr": lr, "betas": betas, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self):
+        group = self.param_groups[0]
+        (w,), (blend, keep) = group["params"], group["betas"]
+        m = self.state[w].get("exp_avg", 0)
+        w -= group["lr"] * (torch.sign(blend * m + (1 - blend) * w.grad) + group["weight_decay"] * w)
+        self.state[w]["exp_avg"] = keep * m + (1 - keep) * w.grad
+
+
 flags, decays, small = st.booleans(), st.floats(0.1, 0.99), st.floats(1e-4, 0.1)
 common = {"weight_decay": small, "maximize": flags}
 adam = {"betas": st.lists(decays, min_size=2, max_size=2), "eps": small, **common}
@@ -51,6 +70,12 @@ OPTIMIZERS = {
     "rmsprop": ({"alpha": decays, "eps": small, "momentum": decays, "centered": flags, **common}, optim.RMSprop),
     "adam": ({"amsgrad": flags, "decoupled_weight_decay": flags, **adam}, optim.Adam),
     "adamw": ({"amsgrad": flags, **adam}, optim.AdamW),
+    "adamax": (adam, optim.Adamax),
+    "nadam": ({"momentum_decay": small, "decoupled_weight_decay": flags, **adam}, optim.NAdam),
+    "radam": ({"decoupled_weight_decay": flags, **adam}, optim.RAdam),
+    "adadelta": ({"rho": decays, "eps": small, **common}, optim.Adadelta),
+    "rprop": ({"etas": st.just([0.3, 1.5]), "step_sizes": st.just([1e-3, 0.02]), "maximize": flags}, optim.Rprop),
+    "lion": ({"betas": adam["betas"], "weight_decay": small}, Lion),
 }
 
 
@@ -66,7 +91,7 @@ def descend(spec, objective, start, steps, max_norm=math.inf, gamma=1.0):
         optimizer.step()
         optimizer.param_groups[0]["lr"] *= gamma
         trajectory.append(point.detach().clone())
-        states.append({k: v.clone() for k, v in optimizer.state[point].items() if torch.is_tensor(v) and v.ndim})
+        states.append({k: v.clone() for k, v in optimizer.state[point].items() if torch.is_tensor(v) and k != "step"})
     return torch.stack(trajectory), states
 
 
@@ -106,10 +131,13 @@ def test_nesterov_matches_torch():
         {"type": "adagrad", "lr_decay": 0.1},
         {"type": "rmsprop", "centered": True},
         {"type": "adam", "betas": [0, 0.9], "amsgrad": True},
+        {"type": "adamax", "betas": [0, 0.9]},
+        {"type": "radam", "betas": [0, 0.999]},
+        {"type": "adadelta"},
     ],
 )
 def test_effective_lr_is_the_step_per_unit_of_gradient(spec):
-    gradients = randn(6, 3, seed=2)
+    gradients = randn(9, 3, seed=2)
 
     reply = calculate(
         "optimizers/simulate", optimizers=[spec], start=[0, 0, 0], gradients=gradients, include_state=True
@@ -153,7 +181,70 @@ def test_every_thins_all_series_and_keeps_the_last_row():
         assert run[series] == [full[series][i] for i in (0, 3, 6, 7)]
     assert run["lr"] == [full["lr"][i] for i in (2, 5, 6)]
     assert run["state"]["exp_avg"] == [full["state"]["exp_avg"][i] for i in (2, 5, 6)]
-    assert full["average"] == calculate("averages/simulate", average="ema", input=full["trajectory"])["output"]
+    assert_close(full["average"], calculate("averages/simulate", average="ema", input=full["trajectory"])["output"])
+
+
+def test_a_run_taken_in_stretches_is_the_same_run(monkeypatch):
+    body = {"optimizers": [{"type": "sgd", "lr": 0.01}], "objective": "rosenbrock", "steps": 30, "every": 4}
+    body |= {"start": [[0.5, 0.5], [3, 0]], "average": {"type": "ema", "decay": 0.8}}
+    (whole,) = calculate("optimizers/simulate", **body)["runs"]
+
+    monkeypatch.setattr("services.formulas.descent._VALUES_PER_STRETCH", 12)
+    (pieced,) = calculate("optimizers/simulate", **body)["runs"]
+
+    assert_close(pieced.pop("average"), whole.pop("average"))
+    assert pieced == whole
+    assert whole["diverged_at"][1] > 3
+
+
+def test_plateau_follows_the_runs_own_loss():
+    schedule, body = {"type": "plateau", "patience": 0, "factor": 0.5}, {"steps": 12, "steps_per_epoch": 2}
+    descent = {"optimizers": [{"type": "sgd", "lr": 5}], "objective": "quadratic", "start": [1]}
+
+    (run,) = calculate("optimizers/simulate", schedule=schedule, **descent, **body)["runs"]
+
+    assert (
+        run["lr"] == calculate("schedules/simulate", schedule=schedule, lr=5, metrics=run["loss"][2::2], **body)["lr"]
+    )
+    assert run["lr"][-1] < 2
+
+
+@pytest.mark.parametrize(
+    ("formula", "words"),
+    [
+        ("__import__('os')", "unknown function"),
+        ("x.real", "plain arithmetic"),
+        ("[x][0]", "plain arithmetic"),
+        ("x if y else 1", "plain arithmetic"),
+        ("'x'", "plain arithmetic"),
+        ("2x", r"2\*x"),
+        ("ln(x)", "Did you mean 'log'"),
+        ("sin(x, y)", "takes 1 value"),
+        ("z", "unknown name"),
+        ("x2", "only 2"),
+        ("-" * 1500 + "x", "nests|isn't a formula"),
+        ("(" * 900 + "x" + ")" * 900, "isn't a formula"),
+        ("x\0", "isn't a formula"),
+    ],
+    ids=lambda text: text[:12],
+)
+def test_a_formula_is_only_arithmetic(formula, words):
+    objective = {"type": "expression", "formula": formula}
+
+    with pytest.raises(InvalidInput, match=words) as refusal:
+        calculate("optimizers/simulate", optimizers=["sgd"], objective=objective, start=[1, 1], steps=1)
+    assert refusal.value.pointer == "/objective/formula"
+
+
+@pytest.mark.parametrize(
+    ("formula", "loss"), [("9^9^9^9", "Infinity"), ("1/0", "Infinity"), ("9" * 400, "Infinity"), ("0x10", 16)]
+)
+def test_a_formula_is_worked_out_in_floats(formula, loss):
+    objective = {"type": "expression", "formula": formula}
+
+    (run,) = calculate("optimizers/simulate", optimizers=["sgd"], objective=objective, start=[1], steps=1)["runs"]
+
+    assert (run["loss"], run["trajectory"]) == ([loss, loss], [[1], [1]])
 
 
 def test_noise_is_seeded_and_the_same_for_each_optimizer():

@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import truncnorm
 from torch.nn import init
 
 from schemas.errors import InvalidInput
@@ -27,6 +28,12 @@ ORACLES = {
     "constant": ({"val_": st.floats(-3, 3)}, init.constant_),
     "kaiming_normal": (kaiming, init.kaiming_normal_),
     "kaiming_uniform": (kaiming, init.kaiming_uniform_),
+    "trunc_normal": (
+        {"mean": st.floats(-1, 1), "std": st.floats(0.5, 3), "a": st.floats(-3, 0), "b": scales},
+        init.trunc_normal_,
+    ),
+    "lecun_normal": ({}, lambda weight: init.kaiming_normal_(weight, nonlinearity="linear")),
+    "orthogonal": ({"gain": scales}, init.orthogonal_),
     "xavier_normal": ({"gain": scales}, init.xavier_normal_),
     "xavier_uniform": ({"gain": scales}, init.xavier_uniform_),
 }
@@ -58,6 +65,17 @@ def test_a_large_sample_has_the_expected_statistics(name, data):
     assert observed["mean"] == pytest.approx(expected["mean"], abs=0.03 * expected["std"])
     assert observed["std"] == pytest.approx(expected["std"], rel=0.03)
     assert float(expected["low"]) <= observed["min"] <= observed["max"] <= float(expected["high"])
+
+
+@pytest.mark.parametrize(("a", "b", "std"), [(-2, 2, 1), (-2, 2, 0.02), (1, 1e9, 1), (-45, -40, 1), (0, 1e-3, 5)])
+def test_a_truncated_normal_has_scipys_moments_also_in_far_tails(a, b, std):
+    spec = {"type": "trunc_normal", "a": a, "b": b, "std": std}
+
+    reply = calculate("initializers/sample", initializer=spec, shape=[20_000])
+
+    oracle = truncnorm(a / std, b / std, scale=std)
+    assert_close([reply["expected"]["mean"], reply["expected"]["std"]], [oracle.mean(), oracle.std()], rtol=1e-4)
+    assert reply["observed"]["mean"] == pytest.approx(oracle.mean(), abs=0.03 * oracle.std())
 
 
 def test_a_vector_has_no_fans():

@@ -25,6 +25,27 @@ def classes(noise):
     return noise.argmax(1)
 
 
+def logs(noise):
+    return noise.log_softmax(1)
+
+
+def signs(noise):
+    return noise.sign()
+
+
+def kl_div(x, target, reduction="batchmean", log_target=False):
+    if reduction == "mean":  # the same number, without torch's warning
+        return functional.kl_div(x, target, reduction="sum", log_target=log_target) / x.numel()
+    return functional.kl_div(x, target, reduction=reduction, log_target=log_target)
+
+
+def focal(x, y, alpha=0.25, gamma=2, reduction="mean"):
+    p = x.sigmoid()
+    terms = -(y * p.log() + (1 - y) * (1 - p).log()) * (1 - (p * y + (1 - p) * (1 - y))) ** gamma
+    terms = terms * (alpha * y + (1 - alpha) * (1 - y) if alpha >= 0 else 1)
+    return terms if reduction == "none" else getattr(terms, reduction)()
+
+
 # Each type's parameters, torch's function, and how to make its input and its target from [4, 3] of noise.
 ORACLES = {
     "cross_entropy": (
@@ -39,6 +60,30 @@ ORACLES = {
         functional.binary_cross_entropy_with_logits,
         reals,
         chances,
+    ),
+    "nll": ({"weight": weights, "ignore_index": st.sampled_from([-100, 1])}, functional.nll_loss, logs, classes),
+    "multi_margin": (
+        {"weight": weights, "p": st.integers(1, 2), "margin": st.floats(0, 3)},
+        functional.multi_margin_loss,
+        reals,
+        classes,
+    ),
+    "kl_div": (
+        {"log_target": st.booleans(), "reduction": reductions | st.just("batchmean")},
+        kl_div,
+        logs,
+        chances,
+    ),
+    "multilabel_soft_margin": ({"weight": weights}, functional.multilabel_soft_margin_loss, reals, chances),
+    "focal": ({"alpha": st.floats(-1, 1), "gamma": st.floats(0, 4)}, focal, reals, chances),
+    "soft_margin": ({}, functional.soft_margin_loss, reals, signs),
+    "hinge_embedding": ({"margin": st.floats(0, 3)}, functional.hinge_embedding_loss, reals, signs),
+    "huber": ({"delta": st.floats(0.1, 3)}, functional.huber_loss, reals, reals),
+    "poisson_nll": (
+        {"log_input": st.booleans(), "full": st.booleans(), "eps": st.floats(0, 0.1)},
+        functional.poisson_nll_loss,
+        chances,
+        lambda noise: (3 * noise).abs().round(),
     ),
     "l1": ({}, functional.l1_loss, reals, reals),
     "mse": ({}, functional.mse_loss, reals, reals),
@@ -76,6 +121,18 @@ def test_surprises_are_explained():
 
     assert (ignored["output"], warning_codes(ignored)) == ("NaN", ["all_targets_ignored"])
     assert warning_codes(unnormalized) == ["target_not_probabilities"]
+    assert warning_codes(calculate("losses/evaluate", loss="nll", input=[0.3, 0.7], target=1)) == [
+        "input_not_log_probabilities"
+    ]
+    assert warning_codes(calculate("losses/evaluate", loss="soft_margin", input=[1], target=[0])) == [
+        "target_not_signs"
+    ]
+
+
+def test_focal_has_a_finite_gradient_for_a_confident_answer():
+    reply = calculate("losses/evaluate", loss={"type": "focal", "gamma": 0.5}, input=[800, -800], target=[1, 1])
+
+    assert_close(reply["gradient"], [0, -0.125])
 
 
 @pytest.mark.parametrize(

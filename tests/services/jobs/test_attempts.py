@@ -1,5 +1,8 @@
 """Placement and fencing, on a real database with GPUs that are only names."""
 
+import time
+from unittest.mock import Mock
+
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -8,6 +11,7 @@ from schemas.jobs import JobError, JobRequest, Progress
 from schemas.limits import Limits
 from services.jobs import job_store
 from services.jobs.attempts import Superseded
+from services.jobs.dispatcher import Dispatcher
 from services.jobs.stores import Stores
 from services.jobs.tables import metadata
 
@@ -24,7 +28,8 @@ def stores(tmp_path, monkeypatch):
 
 
 def queue(stores, *devices):
-    return [stores.jobs.create(JobRequest(dataset="iris", device=device), Limits()).id for device in devices]
+    resolved = [stores.jobs.resolve(JobRequest(dataset="iris", device=device), Limits()) for device in devices]
+    return [stores.jobs.create(job, Limits()).id for job in resolved]
 
 
 def claim_all(stores, gpus=GPUS):
@@ -71,6 +76,31 @@ def test_a_replaced_attempt_can_write_nothing(stores):
         stores.attempts.fail(stale, JobError(code="late", detail=""))
 
     assert stores.jobs.get(job_id) == before
+
+
+def test_a_requeued_job_may_take_another_gpu(stores):
+    (job_id,) = queue(stores, "auto")
+    (first,) = claim_all(stores)
+    stores.attempts.settle(first, {"device": first.device})
+    assert stores.jobs.get(job_id).spec.device == "cuda:0"
+
+    stores.attempts.requeue(first, lost=True)
+
+    assert stores.attempts.claim(GPUS, busy={"cuda:0"}).device == "cuda:1"
+
+
+def test_a_lease_that_ran_out_while_the_machine_slept_can_be_renewed(stores, monkeypatch):
+    (job_id,) = queue(stores, "cpu")
+    (attempt,) = claim_all(stores)
+    executor = Mock(started=lambda: {attempt: True})
+    dispatcher, woke = Dispatcher(stores.attempts, executor, GPUS), time.time() + 3600
+
+    for seconds, attempts in [(0, 1), (3, 1), (6, 2)]:
+        monkeypatch.setattr(time, "time", lambda seconds=seconds: woke + seconds)
+        dispatcher.tick()
+        assert stores.jobs.get(job_id).attempts == attempts
+
+    executor.stop.assert_called_once_with(attempt)
 
 
 def test_clean_restarts_use_up_no_retries(stores):

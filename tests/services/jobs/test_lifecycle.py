@@ -71,6 +71,15 @@ def test_a_job_uses_the_rates_that_were_simulated(service):
     assert job["spec"]["schedule"] == simulated["spec"]["schedule"]
 
 
+def test_a_plateau_follows_the_validation_loss(service):
+    schedule = {"type": "plateau", "patience": 0, "threshold": 0.2}
+    job = service.train(dataset="iris", optimizer={"type": "adam", "lr": 0.01}, schedule=schedule, epochs=8)
+    rates, losses = zip(*((epoch["lr"], epoch["validation_loss"]) for epoch in service.epochs(job["id"])), strict=True)
+
+    assert list(rates) == service.ask("schedules/simulate", schedule=schedule, lr=0.01, steps=8, metrics=losses)["lr"]
+    assert rates[-1] < rates[0]
+
+
 def test_the_seed_alone_decides_the_result(service):
     first, again, other = (service.train(dataset="digits", epochs=1, seed=seed, device="cpu") for seed in (1, 1, 2))
 
@@ -87,8 +96,9 @@ def test_a_last_batch_of_one_does_not_crash_batch_norm(service):
     assert (job["summary"]["steps_per_epoch"], job["metrics"]["validation_loss"]) == (1, None)
 
 
-def test_a_diverging_job_fails_with_the_step_and_a_hint(service):
-    job = service.finish(service.ask("jobs", dataset="diabetes", optimizer={"type": "sgd", "lr": 1000})["id"])
+@pytest.mark.parametrize("body", [{"dataset": "diabetes"}, {"dataset": "moons", "loss": "bce"}])
+def test_a_diverging_job_fails_with_the_step_and_a_hint(service, body):
+    job = service.finish(service.ask("jobs", optimizer={"type": "sgd", "lr": 1e30}, **body)["id"])
 
     assert (job["status"], job["error"]["code"], job["attempts"]) == ("failed", "diverged", 1)
     assert "at step " in job["error"]["detail"]
@@ -138,6 +148,9 @@ def test_jobs_and_models_survive_a_restart_and_no_process_does(tmp_path, ending)
         interrupted = service.ask("jobs", **ENDLESS)["id"]
         wait_for_progress(service, interrupted)
         processes = descendants(service)
+        if ending == "terminate":  # a supervisor signals the whole tree
+            for process in processes:
+                process.terminate()
         getattr(service.process, ending)()
         wait_until(lambda: all(map(is_gone, processes)))
 

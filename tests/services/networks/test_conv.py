@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional
 
-from schemas.conv import WindowSpec
 from schemas.errors import InvalidInput
+from schemas.layers.windows import WindowSpec
 from schemas.specs import types_of
 from tests.helpers import assert_close, calculate, randn, seeds, specs, warning_codes, without_type
 

@@ -5,7 +5,9 @@ from hypothesis import strategies as st
 from torch import nn
 
 from schemas.errors import InvalidInput
-from schemas.layers import LayerSpec
+from schemas.layers.blocks import LayerSpec
+from schemas.layers.presets import PresetSpec
+from schemas.layers.resizing import AdaptivePoolSpec, UpsampleLayer
 from schemas.limits import Limits
 from schemas.specs import types_of
 from services.networks.plan import plan
@@ -39,6 +41,37 @@ def recurrent(torch_class):
     return Oracle
 
 
+class Attention(nn.MultiheadAttention):
+    def __init__(self, is_causal=False, **arguments):
+        super().__init__(2, batch_first=True, **arguments, **DOUBLE)
+        self.mask = torch.ones(6, 6, dtype=torch.bool).triu(1) if is_causal else None
+
+    def forward(self, x):
+        return super().forward(x, x, x, attn_mask=self.mask, need_weights=False)[0]
+
+
+class Positions(nn.Embedding):
+    def forward(self, x):
+        return x + super().forward(torch.arange(6))
+
+
+class Joined(nn.ModuleList):
+    def __init__(self, join, *branches):
+        super().__init__(branches)
+        self.forward = lambda x: join(x, [branch(x) for branch in self])
+
+
+def residual(layers, shortcut=None):
+    branches = [nn.Sequential(nn.Linear(2, 2, **DOUBLE), nn.Tanh()), *([nn.PReLU(**DOUBLE)] if shortcut else [])]
+    return Joined(lambda x, outputs: sum(outputs) if shortcut else x + outputs[0], *branches)
+
+
+def concat(branches, dim=1):
+    return Joined(lambda _, outputs: torch.cat(outputs, dim), nn.Identity(), nn.Sequential(nn.Linear(2, 2, **DOUBLE)))
+
+
+LINEAR = {"type": "linear", "out_features": 2}
+trailing = {"normalized_shape": st.sampled_from([2, [2], [6, 2]]), "eps": st.floats(0, 1), "elementwise_affine": flags}
 recurrence = {
     "hidden_size_": st.integers(2, 4),
     "num_layers": st.integers(1, 3),
@@ -61,6 +94,7 @@ ORACLES = {
     "batch_norm": (
         {
             "eps": st.floats(1e-6, 1),
+            "bias": flags,
             "momentum": st.none() | st.floats(0, 1),
             "affine": flags,
             "track_running_stats": flags,
@@ -79,6 +113,25 @@ ORACLES = {
         lambda **given: nn.Embedding(**given, **DOUBLE),
     ),
     "rnn": ({"nonlinearity": st.sampled_from(["tanh", "relu"]), **recurrence}, recurrent(nn.RNN)),
+    "lstm": ({"proj_size": st.integers(0, 1), **recurrence}, recurrent(nn.LSTM)),
+    "gru": (recurrence, recurrent(nn.GRU)),
+    "layer_norm": (
+        {"bias": flags, **trailing},
+        lambda normalized_shape=2, **given: nn.LayerNorm(normalized_shape, **given, **DOUBLE),
+    ),
+    "rms_norm": (trailing, lambda normalized_shape=2, **given: nn.RMSNorm(normalized_shape, **given, **DOUBLE)),
+    "group_norm": (
+        {"num_groups_": st.integers(1, 3), "eps": st.floats(1e-6, 1), "affine": flags, "bias": flags},
+        lambda **given: nn.GroupNorm(num_channels=6, **given, **DOUBLE),
+    ),
+    "multihead_attention": (
+        {"num_heads_": st.integers(1, 2), "dropout": st.floats(0, 0.5)}
+        | dict.fromkeys(["bias", "add_bias_kv", "add_zero_attn", "is_causal"], flags),
+        Attention,
+    ),
+    "positional_embedding": ({"max_length_": st.integers(6, 9)}, lambda max_length: Positions(max_length, 2, **DOUBLE)),
+    "residual": ({"layers_": st.just([LINEAR, "tanh"]), "shortcut": st.just("prelu")}, residual),
+    "concat": ({"branches_": st.just(["identity", [LINEAR]]), "dim": st.integers(-3, 2)}, concat),
     "sequential": (
         {"layers_": st.just([{"type": "linear", "out_features": 3}, "prelu"]), "repeat": sizes},
         lambda layers, repeat=1: nn.Sequential(
@@ -88,7 +141,10 @@ ORACLES = {
 }
 
 
-@pytest.mark.parametrize("name", types_of(LayerSpec))
+TESTED_ELSEWHERE = {*types_of(PresetSpec, AdaptivePoolSpec), UpsampleLayer(size=1).type}
+
+
+@pytest.mark.parametrize("name", [name for name in types_of(LayerSpec) if name not in TESTED_ELSEWHERE])
 @given(data=st.data(), training=flags, seed=seeds)
 def test_values_weights_and_gradients_match_torch(name, data, training, seed):
     parameters, make_module = ORACLES[name]
@@ -133,8 +189,9 @@ def test_the_textbook_batch_norm_adds_eps_after_the_root(shape, training):
     assert reply["weights"] == calculate("layers/evaluate", layer="batch_norm", **body)["weights"]
 
 
-def test_a_recurrence_continues_from_its_hidden_state():
-    layer, x = {"type": "rnn", "hidden_size": 3, "num_layers": 2}, randn(2, 5, 4, seed=0)
+@pytest.mark.parametrize("name", ["rnn", "lstm", "gru"])
+def test_a_recurrence_continues_from_its_hidden_state(name):
+    layer, x = {"type": name, "hidden_size": 3, "num_layers": 2}, randn(2, 5, 4, seed=0)
 
     first = calculate("layers/evaluate", layer=layer, input=x[:, :2])
     rest = calculate("layers/evaluate", layer=layer, input=x[:, 2:], hidden=first["hidden"])
@@ -146,7 +203,7 @@ def test_the_last_state_skips_padding_wherever_it_is():
     network = [
         {"type": "embedding", "num_embeddings": 5, "embedding_dim": 3, "padding_idx": 0},
         {"type": "linear", "out_features": 2},
-        {"type": "rnn", "hidden_size": 2, "bidirectional": True, "output": "last"},
+        {"type": "concat", "branches": [{"type": "lstm", "hidden_size": 2, "bidirectional": True, "output": "last"}]},
     ]
 
     padded = calculate("layers/evaluate", layer=network, input=[[3, 1, 0, 0], [0, 0, 3, 1], [0, 0, 0, 0]])
@@ -165,7 +222,6 @@ def nested(depth):
     return {"type": "sequential", "layers": [nested(depth - 1)]} if depth else "relu"
 
 
-LINEAR = {"type": "linear", "out_features": 2}
 EMBEDDING = {"type": "embedding", "num_embeddings": 2, "embedding_dim": 1}
 
 
@@ -176,7 +232,7 @@ EMBEDDING = {"type": "embedding", "num_embeddings": 2, "embedding_dim": 1}
         ({"layer": {"type": "sequential", "layers": ["relu", "linear"]}}, "/layer/layers/1/out_features", "give"),
         ({"layer": LINEAR, "weights": {"wieght": 1}}, "/weights/wieght", "Did you mean 'weight'"),
         ({"layer": LINEAR, "weights": {"bias": [1]}}, "/weights/bias", r"\[2\]"),
-        ({"layer": LINEAR, "hidden": {"h": 1}}, "/hidden", "recurrent"),
+        ({"layer": LINEAR, "hidden": {"h": 1}}, "/hidden/h", "recurrent"),
         ({"layer": LINEAR, "grad_output": [1]}, "/grad_output", r"\[1, 2\]"),
         ({"layer": ["relu", "batch_norm"], "training": True}, "/layer/1", "larger batch"),
         ({"layer": EMBEDDING}, "/input", "from 0 to 1"),
@@ -184,6 +240,22 @@ EMBEDDING = {"type": "embedding", "num_embeddings": 2, "embedding_dim": 1}
         ({"layer": {"type": "reshape", "shape": [2, -1]}}, "/layer/shape", "3 values"),
         ({"layer": {"type": "rnn", "hidden_size": 1, "num_layers": 10_001}}, "/layer", "MAX_LAYERS"),
         ({"layer": {"type": "sequential", "layers": ["relu"], "repeat": 2 * 10**9}}, "/layer", "MAX_LAYERS"),
+        ({"layer": {"type": "residual", "layers": [LINEAR]}}, "/layer", "add a `shortcut`"),
+        (
+            {"layer": {"type": "residual", "layers": ["relu"], "shortcut": ["linear"]}},
+            "/layer/shortcut/0/out_features",
+            "give",
+        ),
+        ({"layer": {"type": "concat", "branches": ["relu", LINEAR], "dim": 0}}, "/layer/branches/1", "all but axis 0"),
+        (
+            {"layer": {"type": "concat", "branches": [EMBEDDING, [{"type": "reshape", "shape": [3, 1]}, "relu"]]}},
+            "/layer/branches/1/1",
+            "indices",
+        ),
+        ({"layer": {"type": "layer_norm", "normalized_shape": 4}}, "/layer/normalized_shape", r"\[3\]"),
+        ({"layer": {"type": "group_norm", "num_groups": 2}}, "/layer/num_groups", "divisor"),
+        ({"layer": {"type": "group_norm", "num_groups": 3}}, "/layer/num_groups", "one value"),
+        ({"layer": ["relu", "resnet18"]}, "/layer/1", "resnet18 can't take"),
         ({"layer": nested(33)}, "/layer", "MAX_NESTING"),
         ({"layer": {"type": "linear", "out_features": 10**9}}, "/layer", "MAX_NUMBERS"),
     ],

@@ -107,6 +107,15 @@ def test_indices_go_through_an_embedding_and_a_recurrence(service):
     assert "from 0 to 5" in service.refusal(f"jobs/{job['id']}/predict", input=[[1, 2, 3, 4, 6]])[1]
 
 
+def test_labels_saved_as_floats_need_not_all_be_there(service):
+    y = np.tile([-1.0, 0.0, 4.0], 40)
+    job = service.train(dataset=service.upload_arrays(x=y, y=y), task="classification")
+
+    scores = use(service, job, "evaluate", dataset=service.upload_arrays(x=[4.0], y=[4.0]))
+
+    assert (scores["classes"], scores["accuracy"]) == ([-1, 0, 4], 1)
+
+
 def test_a_model_outlives_its_dataset(service):
     dataset = service.upload_arrays(x=np.arange(40.0), y=np.arange(40) > 19)
     job = service.train(dataset=dataset)
@@ -125,6 +134,8 @@ def test_a_model_outlives_its_dataset(service):
         ("predict", {"input": [[1, 2, 1e300, 4]]}, "/input", "units"),
         ("predict", {"rows": [{"sepal length (cm)": 1}]}, "/rows/0/sepal width (cm)", "missing"),
         ("predict", {"rows": [{"sepal length (cm)": None}]}, "/rows/0/sepal length (cm)", "not a number"),
+        ("predict", {"rows": [{"sepal length (cm)": "1_0"}]}, "/rows/0/sepal length (cm)", "not a number"),
+        ("predict", {"rows": [{"sepal length (cm)": True}]}, "/rows/0/sepal length (cm)", "not a number"),
         ("predict", {"dataset": "nothing"}, "/dataset", "no dataset"),
         ("evaluate", {"dataset": "wine"}, "/dataset", "[13]"),
     ],

@@ -4,6 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+from schemas.losses import LossSpec
+from schemas.optimizers import OptimizerSpec
+from schemas.specs import types_of
+
 RNG = np.random.default_rng(0)
 HIDDEN = ["flatten", {"type": "linear", "out_features": 16}, "relu"]
 
@@ -56,6 +60,48 @@ def test_every_shape_of_sample_gets_a_network_that_learns(service, shape, first_
     assert job["metrics"]["accuracy"] > 0.9
 
 
+@pytest.mark.parametrize("loss", [name for name, spec in types_of(LossSpec).items() if spec.goal])
+def test_every_loss_trains(service, loss):
+    goal = types_of(LossSpec)[loss].goal
+    dataset, score, at_least = {
+        "binary": ("moons", "accuracy", 0.9),
+        "multiclass": ("wine", "accuracy", 0.9),
+        "regression": ("diabetes", "r2", 0.25),
+    }[goal]
+
+    assert service.train(dataset=dataset, loss=loss, epochs=15)["metrics"][score] > at_least
+
+
+@pytest.mark.parametrize("optimizer", types_of(OptimizerSpec))
+def test_every_optimizer_trains(service, optimizer):
+    first, *_, last = service.epochs(service.train(dataset="wine", optimizer=optimizer, epochs=8)["id"])
+
+    assert last["train_loss"] < first["train_loss"]
+
+
+def test_a_preset_and_a_transformer_take_their_outputs_from_the_data(service):
+    attention = {"type": "residual", "layers": ["layer_norm", {"type": "multihead_attention", "num_heads": 2}]}
+    transformer = [{"type": "reshape", "shape": [8, 8]}, {"type": "positional_embedding", "max_length": 8}, attention]
+
+    job = service.train(dataset="digits", network=[*transformer, {"type": "mlp", "hidden_sizes": [64]}], epochs=10)
+
+    assert job["spec"]["network"][-1]["num_classes"] == 10
+    assert service.ask(f"jobs/{job['id']}/evaluate", dataset="digits")["accuracy"] > 0.95
+
+
+@pytest.mark.parametrize("loss", [{"ignore_index": 0}, {"weight": [0, 1, 1]}])
+def test_a_batch_of_rows_that_do_not_count_is_no_divergence(service, loss):
+    job = service.train(dataset="iris", loss={"type": "cross_entropy", **loss}, batch_size=2, epochs=2)
+
+    assert 0 < job["metrics"]["train_loss"] < 2
+
+
+def test_an_average_that_would_stay_at_its_start_is_explained(service):
+    job = service.train(dataset="iris", average={"type": "ema", "start": "zero"}, epochs=1)
+
+    assert [warning["code"] for warning in job["warnings"]] == ["average_barely_moves"]
+
+
 def test_a_resolved_spec_resolves_to_itself(service, digits_job):
     assert resolved(service, **digits_job["spec"]) == digits_job["spec"]
 
@@ -89,6 +135,12 @@ def test_the_loss_and_the_task_follow_from_each_other_and_the_network(service):
         ({"network": ["flatten", {"type": "linear", "out_features": 2 * 10**9}, "linear"]}, "/network", "GiB"),
         ({"network": [{"type": "conv2d", "out_channels": 1, "kernel_size": 9}]}, "/network/0/kernel_size", "spans 9"),
         ({"network": [*HIDDEN, "batch_norm", "linear"], "batch_size": 1}, "/network/3", "larger batch"),
+        ({"batch_size": 1}, "/batch_size", "at least 2"),
+        ({"network": {"type": "mlp", "hidden_sizes": [], "num_classes": 3}}, "/network/num_classes", "use 10"),
+        ({"dataset": "diabetes", "network": ["linear", "relu"]}, "/network/1", "standardized"),
+        ({"loss": "nll", "network": [*HIDDEN, "linear"]}, "/network/3", "log_softmax"),
+        ({"loss": "hinge_embedding"}, "/loss", "no dataset holds"),
+        ({"schedule": {"type": "plateau", "unit": "step"}}, "/schedule/unit", "epoch"),
         ({"loss": "bce_with_logits"}, "/loss", "two classes"),
         ({"loss": {"type": "cross_entropy", "reduction": "none"}}, "/loss/reduction", '"mean"'),
         ({"loss": {"type": "cross_entropy", "weight": [1, 2]}}, "/loss/weight", "give 10"),

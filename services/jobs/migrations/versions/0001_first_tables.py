@@ -23,7 +23,7 @@ def upgrade() -> None:
         Column("status", String, nullable=False, index=True),
         *(Column(name, String, nullable=False) for name in ("dataset_id", "device")),
         *(Column(name, String) for name in ("validation_id", "model_key")),
-        *(Column(name, JSON, nullable=False) for name in ("spec", "summary", "warnings", "progress")),
+        *(Column(name, JSON, nullable=False) for name in ("spec", "hardware", "summary", "warnings", "progress")),
         *(Column(name, JSON) for name in ("metrics", "error")),
         *(Column(name, Integer, nullable=False) for name in ("attempts", "lost_attempts")),
         Column("created_at", Float, nullable=False),
