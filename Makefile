@@ -22,6 +22,7 @@ format: .venv/.dev
 
 bench: .venv/.dev ## Needs Debian's dataset-fashion-mnist and wrk
 	$(BIN)/python -m benchmarks.calculators
+	$(BIN)/python -m benchmarks.networks
 	$(BIN)/python -m benchmarks.fashion_mnist
 
 constraints: ## Pin what .venv holds now

@@ -3,35 +3,18 @@
 import base64
 import json
 import re
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 
 import numpy as np
 import torch
 
+from benchmarks.timing import show, show_heading, timed, timed_post
 from tests.live import running
 
 ACTIVATIONS = "/v1/activations/evaluate"
 PLAIN_FASTAPI = (sys.executable, "-m", "uvicorn", "benchmarks.plain_fastapi:app", "--no-access-log")
-
-
-def timed(work):
-    """The median seconds of five runs after a warm-up, and the result."""
-    result, seconds = work(), []
-    for _ in range(5):
-        started = time.perf_counter()
-        work()
-        seconds.append(time.perf_counter() - started)
-    return statistics.median(seconds), result
-
-
-def timed_post(service, path, **body):
-    content = json.dumps(body).encode()
-    seconds, response = timed(lambda: service.post(path, content=content, headers={"Content-Type": "application/json"}))
-    return seconds, response.raise_for_status().json()
 
 
 def seconds_per_request(service, **body):
@@ -42,10 +25,6 @@ def seconds_per_request(service, **body):
         report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert "Non-2xx" not in report, report
     return 1 / float(re.search(r"Requests/sec:\s+([\d.]+)", report)[1])
-
-
-def show(work, ours, theirs):
-    print(f"{work:42} {ours * 1e3:10.3f} {theirs * 1e3:10.3f} {theirs / ours:7.1f}×")
 
 
 def activations(service, peer):
@@ -103,7 +82,7 @@ def descent(service, steps=5_000):
 
 
 def main():
-    print(f"{'':42} {'ours, ms':>10} {'peer, ms':>10} {'ratio':>8}")
+    show_heading()
     with tempfile.TemporaryDirectory() as data_dir, running(data_dir) as service:
         with running(data_dir, PLAIN_FASTAPI) as peer:
             activations(service, peer)

@@ -16,11 +16,11 @@ from pydantic import (
     PlainSerializer,
     ValidationError,
     ValidatorFunctionWrapHandler,
-    WithJsonSchema,
     WrapValidator,
     model_validator,
 )
 from pydantic_core import PydanticCustomError
+from typing_extensions import TypeAliasType
 
 T = TypeVar("T")
 
@@ -34,6 +34,10 @@ def spell_number(value: float) -> float | str:
     return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
 
 
+def _read_number(value: object) -> object:
+    return NON_FINITE.get(value, value) if type(value) is str else value
+
+
 def _whole(value: object) -> object:
     # JSON has one kind of number, and people write 1e5.
     return int(value) if type(value) is float and value.is_integer() else value
@@ -44,12 +48,12 @@ def integer(low: int, high: int) -> tuple[Any, ...]:
     return Field(ge=low, le=high), BeforeValidator(_whole)
 
 
+NonFinite = TypeAliasType("NonFinite", Literal["NaN", "Infinity", "-Infinity"])
 Number = Annotated[
     float,
     Field(allow_inf_nan=True),
-    BeforeValidator(lambda value: NON_FINITE.get(value, value) if type(value) is str else value),
+    BeforeValidator(_read_number, json_schema_input_type=float | NonFinite),
     PlainSerializer(spell_number),
-    WithJsonSchema({"anyOf": [{"type": "number"}, {"type": "string", "enum": list(NON_FINITE)}]}),
 ]
 # An exact count that may pass 64 bits. orjson writes no such int, so the wire writes it from a Decimal.
 Tally = Annotated[int, PlainSerializer(lambda count: count if abs(count) < 2**63 else Decimal(count))]

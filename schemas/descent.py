@@ -44,7 +44,7 @@ class OptimizerRequest(Calculation):
     seed: Seed = 0
     include_state: bool = False
     every: Count = 1
-    """Keeps every so-manyth row, and the last."""
+    """Keeps each nth row, and the last."""
 
     @model_validator(mode="after")
     def _one_source_of_gradients(self) -> Self:

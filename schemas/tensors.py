@@ -129,7 +129,8 @@ def _read_tensor(value: object, info: ValidationInfo) -> Array:
     return packed.unpack()
 
 
-NestedNumbers = TypeAliasType("NestedNumbers", "Number | list[NestedNumbers]")
+# The true type is recursive, which client generators can't follow; so the lists inside the outer one go undescribed.
+NestedNumbers = Number | list[Number | list[Any]]
 
 # Arrays pass through `model_dump` untouched; the app's wire writes them.
 _untouched = PlainSerializer(lambda array: array)

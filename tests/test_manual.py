@@ -22,6 +22,7 @@ def examples(page):
 )
 def test_the_examples_print_what_the_page_says(service, page, tmp_path):
     script = examples(page).replace("localhost:8000", f"localhost:{service.base_url.port}")
+    (tmp_path / "docs").symlink_to(ROOT / "docs")
     environment = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 
     result = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True)

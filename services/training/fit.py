@@ -45,8 +45,8 @@ def _fits(array: Array, device: torch.device) -> bool:
 
 
 def _fit_targets(spec: JobSpec, y: Array, rows: Array) -> Scaling:
-    if isinstance(spec.loss, PoissonNllLoss):  # counts must stay counts
-        return Scaling(axis=None, mean=[0], std=[1])
+    if isinstance(spec.loss, PoissonNllLoss):  # counts must stay positive, and a new network's rate is about 1
+        return Scaling(axis=None, mean=[0], std=[abs(float(y[rows].mean(dtype=np.float64))) or 1])
     return Scaling.fit(as_columns(y), rows, 0 if y.ndim < 3 else None)
 
 

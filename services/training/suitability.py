@@ -85,10 +85,14 @@ def _check_ending(network: Plan, loss: LossSpec) -> None:
             detail = f"{loss.type} doesn't take logits; end the network in {loss.follows}, or leave `loss` out"
             raise InvalidInput(detail, last.path)
         return
-    if isinstance(loss, PoissonNllLoss):
+    if isinstance(loss, PoissonNllLoss) and not loss.log_input:
+        if not isinstance(last.spec, ActivationSpec):
+            raise InvalidInput(
+                "a rate must be positive; end the network in softplus, or leave `log_input` on", last.path
+            )
         return
     if loss.goal == "regression" and isinstance(last.spec, ActivationSpec):
-        reason = "regression targets are standardized, so they can be any number, and half are negative"
+        reason = "targets are standardized, so the output must be free to take any value"
     elif ending in ("sigmoid", "softmax"):
         reason = f"{loss.type} expects logits, and predictions come with probabilities anyway"
     else:

@@ -147,6 +147,12 @@ def test_inputs_that_do_not_fit_are_pointed_at(service, iris_job, action, body, 
     assert words in detail
 
 
+def test_quantities_cannot_score_a_classifier(service, iris_job):
+    dataset = service.upload_arrays(x=np.ones((3, 4)), y=np.array([0.1, 0.2, 0.3]))
+
+    assert "quantities" in service.refusal(f"jobs/{iris_job['id']}/evaluate", dataset=dataset)[1]
+
+
 def test_labels_that_were_never_trained_on_are_named(service, iris_job):
     dataset = service.upload_arrays(x=np.ones((2, 4)), y=np.array(["setosa", "rose"]))
 

@@ -74,7 +74,8 @@ def test_every_loss_trains(service, loss):
 
 @pytest.mark.parametrize("optimizer", types_of(OptimizerSpec))
 def test_every_optimizer_trains(service, optimizer):
-    first, *_, last = service.epochs(service.train(dataset="wine", optimizer=optimizer, epochs=8)["id"])
+    job = service.train(dataset="wine", network="linear", optimizer=optimizer, batch_size=1000, epochs=8)
+    first, *_, last = service.epochs(job["id"])
 
     assert last["train_loss"] < first["train_loss"]
 
@@ -146,7 +147,8 @@ def test_the_loss_and_the_task_follow_from_each_other_and_the_network(service):
         ({"loss": {"type": "cross_entropy", "weight": [1, 2]}}, "/loss/weight", "give 10"),
         ({"loss": "mse", "task": "classification"}, "/loss", "for regression"),
         ({"dataset": "iris", "task": "regression"}, "/task", "text"),
-        ({"dataset": "diabetes", "loss": "cross_entropy"}, "/loss", "quantities"),
+        ({"dataset": "diabetes", "loss": "cross_entropy"}, "/task", "quantities"),
+        ({"dataset": "diabetes", "loss": {"type": "poisson_nll", "log_input": False}}, "/network/6", "softplus"),
         ({"dataset": "moons", "loss": "bce", "network": ["linear"]}, "/network/0", "sigmoid"),
         ({"schedule": {"type": "cosine", "warmup": 100}}, "/schedule/unit", "step"),
         ({"validation": 0, "patience": 3}, "/patience", "validation"),
