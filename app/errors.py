@@ -9,6 +9,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from schemas.base import brief
 from schemas.errors import (
@@ -73,6 +74,8 @@ def _answer(error: Exception) -> Response:
             )
         case HTTPException():
             return problem(error.status_code, error.detail, headers=error.headers)
+        case ClientDisconnect():
+            return problem(400, "the connection closed before the whole body had arrived; send it again")
         case OperationalError():
             return problem(503, "the database is busy or can't be reached; try again", headers={"Retry-After": "5"})
         case OSError(errno=errno.ENOSPC):
@@ -85,5 +88,5 @@ async def _handle(_request: Request, error: Exception) -> Response:
 
 
 def answer_errors_as_problems(app: FastAPI) -> None:
-    for kind in (ModelmathError, RequestValidationError, HTTPException, OperationalError, Exception):
+    for kind in (ModelmathError, RequestValidationError, HTTPException, ClientDisconnect, OperationalError, Exception):
         app.add_exception_handler(kind, _handle)

@@ -40,15 +40,15 @@ def _declared_size(request: Request) -> int:
 
 def _bounded(request: Request, limit: Countable) -> Request:
     """The request with its body capped. FastAPI's `max_body_size` answers in plain text, and names no limit."""
-    limits, received = runtime_of(request).context.limits, 0
-    limits.check(limit, _declared_size(request))
+    limits, declared, received = runtime_of(request).context.limits, _declared_size(request), 0
+    limits.check(limit, declared)
+    if declared >= 0:  # the server holds the client to it
+        return request
 
     async def receive() -> Message:
         nonlocal received
         message = await request.receive()
-        if message["type"] == "http.disconnect":
-            raise InvalidInput("the connection closed before the whole body had arrived; send it again")
-        received += len(message["body"])
+        received += len(message.get("body", b""))
         limits.check(limit, received)
         return message
 

@@ -46,8 +46,8 @@ def _listed(array: Array) -> orjson.Fragment:
     # Narrow floats are widened first: the shortest digits of a float32 would read back as another float64.
     values = np.ascontiguousarray(array, np.float64 if array.dtype.kind == "f" else array.dtype)
     text = orjson.dumps(values if array.ndim else values[0], option=orjson.OPT_SERIALIZE_NUMPY)
-    if not (finite := np.isfinite(values)).all():
-        odd = values[~finite]  # in C order, as orjson wrote them: as null
+    if b"n" in text:  # orjson writes non-finite numbers as null
+        odd = values[~np.isfinite(values)]
         words = np.select([np.isnan(odd), odd > 0], [b'"NaN"', b'"Infinity"'], b'"-Infinity"').tolist()
         text = b"".join(chain.from_iterable(zip(text.split(b"null"), [*words, b""], strict=True)))
     return orjson.Fragment(text)

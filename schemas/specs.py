@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cache, reduce
 from typing import Any, ClassVar, Literal, TypeVar
 
 from pydantic import ConfigDict, GetCoreSchemaHandler, GetPydanticSchema
@@ -60,6 +60,11 @@ def types_of(*bases: type[S]) -> dict[str, type[S]]:
     return {tag.default: spec for tag, spec in tagged if not tag.is_required()}
 
 
+@cache
+def _with_defaults(spec: Any) -> Any:
+    return spec.model_validate({})
+
+
 def spec_union(kind: str, *bases: type[Spec]) -> GetPydanticSchema:
     """The annotation that accepts any type under `bases`, as an object or as a bare name.
 
@@ -80,6 +85,8 @@ def spec_union(kind: str, *bases: type[Spec]) -> GetPydanticSchema:
             raise invalid(f"the {kind} needs a `type`. Choose from {', '.join(types)}", *path)
         if (name := by_spelling.get(fold(given))) is None:
             raise invalid(f"unknown {kind} {brief(given)}. {suggest(given, types, torch_names)}", *path)
+        if len(fields) == 1:
+            return _with_defaults(types[name])
         return types[name].model_validate({**fields, "type": name}, context=info.context)
 
     def schema(_source: object, handler: GetCoreSchemaHandler) -> core_schema.CoreSchema:

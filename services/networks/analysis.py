@@ -26,9 +26,9 @@ def plan_request(request: NetworkRequest, limits: Limits) -> Plan:
 
 
 def shape_warnings(network: Plan) -> list[Notice]:
-    return list(dict.fromkeys(notice for layer in network.leaves() for notice in unused_input_warnings(layer)))[
-        :_MOST_WARNINGS
-    ]
+    # Within a network, a strided 1 × 1 convolution is a shortcut that skips cells on purpose.
+    layers = (layer for layer in network.leaves() if layer is network or any(w.kernel > 1 for w in layer.windows))
+    return list(dict.fromkeys(notice for layer in layers for notice in unused_input_warnings(layer)))[:_MOST_WARNINGS]
 
 
 def conv_shape(request: ConvShapeRequest, limits: Limits) -> ConvShapeReply:

@@ -18,8 +18,9 @@ from services.networks.analysis import plan_request
 from services.networks.build import constructor_of, constructor_parameters
 from services.networks.tree import Call, Plan
 
-_LINE_LENGTH = 88
+_LINE_LENGTH = 120  # as in the classes that are copied
 _INDENT = "    "
+_BY_POSITION = ("in_channels", "out_channels", "in_features", "out_features", "num_features", "normalized_shape")
 _STANDARD_IMPORTS = {"Sequence": "from collections.abc import Sequence", "Any": "from typing import Any"}
 _TORCH_IMPORTS = {
     "torch": "import torch",
@@ -35,12 +36,15 @@ def _literal(value: Any) -> str:
 
 
 def _arguments(call: Call) -> Iterator[str]:
-    """The arguments as a person would write them: without the defaults, and one number where all axes agree."""
+    """The arguments as a person would write them: in torch's order, without defaults, and one number for all axes."""
     parameters = constructor_parameters(constructor_of(call))
-    for name, value in call.arguments.items():
+    for name in (name for name in parameters if name in call.arguments):
+        value = call.arguments[name]
         if isinstance(value, tuple) and len(set(value)) == 1 and name not in ("sides", "shape", "dims"):
             value = value[0]
-        if name not in parameters or value != parameters[name].default:
+        if name in _BY_POSITION:
+            yield _literal(value)
+        elif value != parameters[name].default:
             yield f"{name}={_literal(value)}"
 
 
