@@ -11,7 +11,7 @@ COPY . .
 RUN /opt/modelmath/bin/pip install --no-cache-dir --constraint constraints.txt .
 
 FROM ${BASE_IMAGE}
-RUN useradd --system --uid 10001 modelmath && install -d -o modelmath -m 700 /data
+RUN useradd --uid 10001 modelmath && install -d -o modelmath -m 700 /data
 COPY --from=build /opt/modelmath /opt/modelmath
 ENV PATH=/opt/modelmath/bin:$PATH MODELMATH_DATA_DIR=/data PYTHONUNBUFFERED=1
 USER modelmath

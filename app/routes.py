@@ -106,6 +106,9 @@ class _LightLimits(Limits):
         if limit == "max_numbers" and amount > LIGHT_NUMBERS:
             raise _TooHeavy
 
+    def expect_long_work(self) -> None:
+        raise _TooHeavy
+
 
 @cache
 def _light(context: Context) -> Context:

@@ -346,7 +346,7 @@ class HardshrinkActivation(ActivationSpec):
     guide = Guide(
         formula=r"\begin{cases} x & |x| > \lambda \\ 0 & \text{otherwise} \end{cases}",
         derivative=r"\begin{cases} 1 & |x| > \lambda \\ 0 & \text{otherwise} \end{cases}",
-        range=r"(-\infty, \infty)",
+        range=r"(-\infty, -\lambda) \cup \{0\} \cup (\lambda, \infty)",
         use="To drop small coefficients and keep the others exact, as in denoising.",
         pitfalls=["It jumps at ±`lambd`, and the gradient doesn't show the jump."],
     )

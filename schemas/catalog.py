@@ -23,7 +23,7 @@ class CatalogExample(Reply):
 
 
 class CatalogEntry(Reply):
-    """One type. `formula`, `derivative` and `range` are LaTeX."""
+    """One type. `formula`, `derivative` and `range` are LaTeX; in a layer's, g is the gradient by its output."""
 
     kind: Kind
     type: str

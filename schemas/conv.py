@@ -74,5 +74,5 @@ class ConvSolveReply(Reply):
     total: int
     """Within the bounds."""
     bounds: dict[str, list[int]]
-    """The lowest and highest value searched, for each unknown."""
+    """The lowest and highest value of each unknown that `total` covers."""
     warnings: list[Notice]

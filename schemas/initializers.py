@@ -148,7 +148,7 @@ class KaimingNormalInitializer(KaimingInitializer):
                 "`fan_in` keeps the activations' scale and `fan_out` the gradients'; no choice keeps both when "
                 "widths differ."
             ),
-            "Before a sigmoid or a tanh it is too large.",
+            "Its default gain is a ReLU's; for another activation, set `nonlinearity`.",
         ],
     )
     torch_name = "kaiming_normal_"
@@ -236,7 +236,7 @@ class OrthogonalInitializer(InitializerSpec):
     guide = Guide(
         formula=r"W = g\,Q,\quad Q^\top Q = I \text{ or } Q Q^\top = I",
         range="[-g, g]",
-        use="For recurrent weights and very deep stacks: it keeps the length of every vector.",
+        use="For recurrent weights and very deep stacks: a square one keeps the length of every vector.",
         pitfalls=[
             "Before a ReLU it needs a `gain` of √2.",
             "It takes a QR decomposition, which is slow for very wide layers.",

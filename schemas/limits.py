@@ -57,6 +57,9 @@ class Limits(BaseModel):
             error, what = _REFUSALS[limit]
             raise error(f"this makes {amount:,} {what}. {self.describe(limit)}", pointer)
 
+    def expect_long_work(self) -> None:
+        """Say that what follows isn't bounded by its count of numbers, and so needs a deadline."""
+
     def describe(self, limit: str) -> str:
         """Name a limit's value and its setting.
 

@@ -52,7 +52,7 @@ class BealeObjective(ObjectiveSpec):
         derivative=r"2 \sum_k (c_k - x + x y^k) \left(y^k - 1,\ k x y^{k-1}\right)",
         range=r"[0, \infty)",
         use="To compare adaptive methods, since its gradients span many orders of magnitude.",
-        pitfalls=["From negative x, runs follow a valley that leads away from the minimum."],
+        pitfalls=["From negative x and y above 1, runs follow a valley that leads away from the minimum."],
     )
     dimensions = range(2, 3)
     type: Literal["beale"] = "beale"

@@ -61,8 +61,9 @@ def types_of(*bases: type[S]) -> dict[str, type[S]]:
 
 
 @cache
-def _with_defaults(spec: Any) -> Any:
-    return spec.model_validate({})
+def _with_defaults(spec: Any) -> Spec:
+    default: Spec = spec.model_validate({})
+    return default
 
 
 def spec_union(kind: str, *bases: type[Spec]) -> GetPydanticSchema:

@@ -34,9 +34,8 @@ def start_forkserver(modules: Sequence[str]) -> None:
 
 
 def become_child() -> None:
-    """Leave Ctrl-C and the first claim on the CPU to the service, and end when it ends, however that happens."""
+    """Leave Ctrl-C to the service, and end when it ends, however that happens."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.nice(5)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 

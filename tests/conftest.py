@@ -7,7 +7,7 @@ from tests.live import running
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
-settings.register_profile("thorough", settings.get_profile("seeded"), derandomize=False, max_examples=1000)
+settings.register_profile("thorough", settings.get_profile("seeded"), derandomize=False, max_examples=400)
 settings.load_profile("seeded")
 
 

@@ -45,7 +45,7 @@ def evaluate_loss(body: LossRequest, context: ContextDep) -> LossReply:
     return losses.evaluate(body, context.limits)
 
 
-@heavy.post("/initializers/sample")
+@light.post("/initializers/sample")
 def sample_initializer(body: InitializerRequest, context: ContextDep) -> InitializerReply:
     """Draw a weight, and compare it with its distribution."""
     return initializers.sample(body, context.limits)

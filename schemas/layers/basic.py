@@ -44,6 +44,7 @@ class FlattenLayer(LayerSpec):
 
     guide = Guide(
         formula=r"[N, a, b, \dots] \to [N,\ a b \cdots]",
+        derivative=r"\partial_x = g \text{, in the shape of } x",
         use="Between convolutions and a linear layer.",
         pitfalls=["It ties the network to one input size; an adaptive pool before it doesn't."],
     )
@@ -58,6 +59,7 @@ class ReshapeLayer(LayerSpec):
 
     guide = Guide(
         formula=r"[N, \dots] \to [N, s_1, s_2, \dots]",
+        derivative=r"\partial_x = g \text{, in the shape of } x",
         use="To turn a vector into a feature map, as at a generator's start.",
         pitfalls=["It keeps the values in their order. To swap axes, use `permute`."],
         example={"shape": [2, -1]},
@@ -72,6 +74,7 @@ class PermuteLayer(LayerSpec):
 
     guide = Guide(
         formula=r"[n_0, n_1, \dots] \to [n_{d_0}, n_{d_1}, \dots]",
+        derivative=r"\partial_x = g \text{, permuted back}",
         use="Between sequence layers, which want features last, and convolutions, which want channels first.",
         pitfalls=["`dims` includes the batch, so it normally starts with 0."],
         example={"dims": [0, 2, 1]},

@@ -23,6 +23,7 @@ class SequentialLayer(LayerSpec):
 
     guide = Guide(
         formula=r"y = f_n(\cdots f_2(f_1(x)))",
+        derivative=r"f_n' \cdots f_2'\,f_1'",
         use="To repeat a group of layers.",
         pitfalls=["Repetitions don't share weights. Leave input sizes out, since the first may differ from the rest."],
         example={"layers": [{"type": "linear", "out_features": 32}, "relu"], "repeat": 3},
@@ -58,6 +59,7 @@ class ConcatLayer(LayerSpec):
 
     guide = Guide(
         formula=r"y = [f_1(x),\ f_2(x),\ \dots]",
+        derivative=r"\partial_x = \sum_k g_k\,f_k'(x)",
         use="For a U-Net's skip connections, with `identity` as one branch, and for kernels of several sizes side by "
         "side.",
         pitfalls=["All other axes must match, and an odd size doesn't survive halving and doubling."],

@@ -14,6 +14,10 @@ from schemas.base import (
 from schemas.layers.basic import LayerSpec
 from schemas.specs import Guide
 
+_DERIVATIVE = (
+    r"\partial_x = \frac{u - \overline{u} - \hat x\,\overline{u \hat x}}{\sqrt{\sigma^2 + \epsilon}},\quad u = \gamma g"
+)
+
 
 class BatchNormLayer(LayerSpec):
     """Normalizes each channel by its mean and biased variance, and stores the unbiased one. Serves all ranks."""
@@ -21,6 +25,7 @@ class BatchNormLayer(LayerSpec):
     guide = Guide(
         formula=r"y = \gamma\,\frac{x - \mu}{\sqrt{\sigma^2 + \epsilon}} + \beta \text{, per channel over the "
         "batch}",
+        derivative=_DERIVATIVE,
         use="After convolutions: it allows higher rates and makes initialization matter less.",
         pitfalls=[
             "Outside training it uses stored statistics, so the two modes give different outputs.",
@@ -59,6 +64,7 @@ class LayerNormLayer(TrailingNormSpec):
     guide = Guide(
         formula=r"y = \gamma\,\frac{x - \mu}{\sqrt{\sigma^2 + \epsilon}} + \beta \text{, per position over its "
         "features}",
+        derivative=_DERIVATIVE,
         use="In transformers and recurrent networks. It works alike at any batch size and in both modes.",
         pitfalls=["By default it covers the last axis, which in an image is the width, not the channels."],
     )
@@ -73,13 +79,15 @@ class RmsNormLayer(TrailingNormSpec):
 
     guide = Guide(
         formula=r"y = \gamma\,\frac{x}{\sqrt{\overline{x^2} + \epsilon}}",
+        derivative=r"\partial_x = \frac{u - \hat x\,\overline{u \hat x}}{\sqrt{\overline{x^2} + \epsilon}},"
+        r"\quad u = \gamma g",
         use="As a cheaper layer norm, in large language models.",
-        pitfalls=["It doesn't remove the mean, and its default `eps` depends on the dtype."],
+        pitfalls=["It doesn't remove the mean, and its default `eps` is far smaller than a layer norm's."],
     )
     torch_name = "RMSNorm"
     type: Literal["rms_norm"] = "rms_norm"
     eps: NonNegative | None = None
-    """By default, the dtype's machine epsilon."""
+    """By default, the machine epsilon of float64 in that dtype, and of float32 in the others."""
 
 
 class GroupNormLayer(LayerSpec):
@@ -88,6 +96,7 @@ class GroupNormLayer(LayerSpec):
     guide = Guide(
         formula=r"y = \gamma\,\frac{x - \mu}{\sqrt{\sigma^2 + \epsilon}} + \beta \text{, per sample over each "
         "group of channels}",
+        derivative=_DERIVATIVE,
         use="In place of batch norm when batches are small.",
         pitfalls=[
             "`num_groups` must divide the channels.",

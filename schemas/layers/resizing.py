@@ -29,6 +29,7 @@ class AdaptiveAvgPoolSpec(AdaptivePoolSpec):
 
     guide = Guide(
         formula=r"y_i = \operatorname{mean}\{x_j : \lfloor i W / O \rfloor \le j < \lceil (i + 1) W / O \rceil\}",
+        derivative=r"\partial_{x_j} = \sum_{i :\ j \text{ is in cell } i} g_i / n_i",
         use="With an `output_size` of 1, before a classifier: it accepts any input size and needs no weights.",
         pitfalls=["When the sizes don't divide, the cells differ in size and overlap."],
         example={"output_size": 1},
@@ -61,6 +62,7 @@ class AdaptiveMaxPoolSpec(AdaptivePoolSpec):
 
     guide = Guide(
         formula=r"y_i = \max\{x_j : \lfloor i W / O \rfloor \le j < \lceil (i + 1) W / O \rceil\}",
+        derivative=r"\partial_{x_j} = \sum_{i :\ j \text{ is the largest in cell } i} g_i",
         use="To ask whether a pattern occurs anywhere, as in classifying text.",
         pitfalls=["It forgets where the pattern was, and how often."],
         example={"output_size": 1},
@@ -93,6 +95,7 @@ class UpsampleLayer(LayerSpec):
 
     guide = Guide(
         formula=r"y_i = x\left(\frac{i + 1/2}{s} - \frac{1}{2}\right) \text{, interpolated}",
+        derivative=r"\partial_{x_j} = \sum_i a_{ij}\,g_i \text{, for the interpolation weights } a",
         use="Followed by a convolution, to upsample without a transposed convolution's checkerboard.",
         pitfalls=[
             "`nearest` takes cell ⌊i/s⌋, which shifts the picture when s isn't whole; `nearest-exact` doesn't.",

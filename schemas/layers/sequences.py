@@ -22,6 +22,7 @@ class EmbeddingLayer(LayerSpec):
 
     guide = Guide(
         formula="y = W_x",
+        derivative=r"\partial_{W_v} = \sum_{t :\ x_t = v} g_t",
         use="To turn tokens or categories into vectors.",
         pitfalls=[
             "A row that never comes up in training stays random.",
@@ -46,6 +47,7 @@ class PositionalEmbeddingLayer(LayerSpec):
 
     guide = Guide(
         formula="y_t = x_t + P_t",
+        derivative=r"\partial_x = g,\quad \partial_{P_t} = \sum_{\text{batch}} g_t",
         use="Before attention, which otherwise ignores the order of its steps.",
         pitfalls=["It has nothing for positions past `max_length`."],
         example={"max_length": 32},
@@ -73,6 +75,7 @@ class RnnLayer(RecurrentSpec):
 
     guide = Guide(
         formula=r"h_t = \tanh(W_{ih} x_t + b_{ih} + W_{hh} h_{t-1} + b_{hh})",
+        derivative=r"\frac{\partial h_t}{\partial h_{t-1}} = \operatorname{diag}(1 - h_t^2)\,W_{hh}",
         use="For short sequences, and for learning how recurrence works.",
         pitfalls=[
             "The gradient passes through the same matrix at each step, so over tens of steps it fades or explodes."
@@ -89,6 +92,7 @@ class LstmLayer(RecurrentSpec):
 
     guide = Guide(
         formula=r"c_t = f_t \odot c_{t-1} + i_t \odot g_t,\quad h_t = o_t \odot \tanh c_t",
+        derivative=r"\frac{\partial c_t}{\partial c_{t-1}} = \operatorname{diag}(f_t) + \text{terms through the gates}",
         use="For sequences with longer dependencies, when there is too little data for a transformer.",
         pitfalls=[
             "Gradients can still explode, so clip them.",
@@ -114,6 +118,7 @@ class GruLayer(RecurrentSpec):
 
     guide = Guide(
         formula=r"h_t = (1 - z_t) \odot n_t + z_t \odot h_{t-1}",
+        derivative=r"\frac{\partial h_t}{\partial h_{t-1}} = \operatorname{diag}(z_t) + \text{terms through the gates}",
         use="In place of an LSTM, with three quarters of its weights and often the same results.",
         pitfalls=["torch applies the reset gate after the matrix product, unlike the original paper."],
         example={"hidden_size": 32},
@@ -128,6 +133,7 @@ class MultiheadAttentionLayer(LayerSpec):
     guide = Guide(
         formula=r"\operatorname{concat}_h \left(\operatorname{softmax}\left(\frac{Q_h K_h^\top}{\sqrt{d_h}}\right)"
         r" V_h\right) W_O",
+        derivative=r"\partial_V = A^\top g_h \text{, for a head with the weights } A \text{ and the gradient } g_h",
         use="To let any step read any other directly.",
         pitfalls=[
             "Its cost grows with the square of the length.",

@@ -55,6 +55,8 @@ class FilterSpec(WindowSpec):
 class ConvSpec(FilterSpec):
     guide = Guide(
         formula=r"y_{o,i} = b_o + \sum_{c,k} w_{o,c,k}\,x_{c,\ iS + kD - P}",
+        derivative=r"\partial_{w_{o,c,k}} = \sum_i g_{o,i}\,x_{c,\ iS + kD - P},"
+        r"\quad \partial_x = \operatorname{conv}^\top(g)",
         use="For data where the same local pattern matters anywhere: signals, images, volumes.",
         pitfalls=[
             "The output size is rounded down, so a stride can leave the last cells unread.",
@@ -90,6 +92,7 @@ class Conv3dLayer(ConvSpec):
 class ConvTransposeSpec(FilterSpec):
     guide = Guide(
         formula=r"y_{o,\ iS + kD - P} \mathrel{+}= \sum_c w_{c,o,k}\,x_{c,i}",
+        derivative=r"\partial_{x_{c,i}} = \sum_{o,k} w_{c,o,k}\,g_{o,\ iS + kD - P}",
         use="For learned upsampling, in generators and decoders.",
         pitfalls=[
             "A kernel that isn't a multiple of the stride overlaps unevenly, and leaves a checkerboard.",
@@ -131,6 +134,7 @@ class PoolSpec(WindowSpec):
 class MaxPoolSpec(PoolSpec):
     guide = Guide(
         formula=r"y_{c,i} = \max_k x_{c,\ iS + kD - P}",
+        derivative=r"\partial_{x_j} = \sum_{i :\ j \text{ is the largest in window } i} g_i",
         use="To shrink a feature map and keep the strongest response.",
         pitfalls=[
             "Only the largest cell of each window gets a gradient.",
@@ -165,6 +169,7 @@ class MaxPool3dLayer(MaxPoolSpec):
 class AvgPoolSpec(PoolSpec):
     guide = Guide(
         formula=r"y_{c,i} = \frac{1}{K} \sum_k x_{c,\ iS + k - P}",
+        derivative=r"\partial_{x_j} = \frac{1}{K} \sum_{i :\ j \text{ is in window } i} g_i",
         use="To shrink a feature map smoothly.",
         pitfalls=["By default padding counts as zeros, which darkens the border."],
         example={"kernel_size": 2},

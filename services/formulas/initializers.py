@@ -174,6 +174,8 @@ def sample(request: InitializerRequest, limits: Limits) -> InitializerReply:
     """Draw a weight, and set what was drawn beside what was expected."""
     spec, shape = request.initializer, request.shape
     limits.check("max_numbers", cells(shape), "/shape")
+    if isinstance(spec, TruncNormalInitializer | OrthogonalInitializer):
+        limits.expect_long_work()
     weight = torch.empty(shape, dtype=torch_dtype(request.dtype))
     with torch_refusals("/initializer"):
         source = distribution(spec, shape)

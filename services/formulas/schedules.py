@@ -40,15 +40,15 @@ class FittedSchedule:
         return isinstance(self.spec, PlateauSchedule)
 
     def rates(self, lr: float, updates: Array) -> Array:
-        """The rate of each of these updates."""
+        """The rate of each of these updates, which are in order."""
         spec, warmup = self.spec, self.spec.warmup * self.updates_per_unit
         since_warmup = np.maximum(updates - warmup, 0)
         if isinstance(spec, SequentialSchedule):
-            rates = np.empty(len(updates))
-            for part, milestone in zip(self.parts, [0, *spec.milestones], strict=True):
-                into_part = since_warmup - milestone * self.updates_per_unit
-                has_begun = into_part >= 0  # a later part overwrites what isn't this one's
-                rates[has_begun] = part.rates(lr, into_part[has_begun])
+            starts = np.array([0, *spec.milestones]) * self.updates_per_unit
+            pieces = zip(
+                self.parts, starts, np.split(since_warmup, np.searchsorted(since_warmup, starts[1:])), strict=True
+            )
+            rates = np.concatenate([part.rates(lr, piece - start) for part, start, piece in pieces])
         else:
             rates = rates_at(spec, lr, since_warmup // self.updates_per_unit)
         if warmup:
@@ -93,7 +93,7 @@ def fit_schedule(spec: ScheduleSpec, steps: int, steps_per_epoch: int, lr: float
     """Fill in the parameters that default to the run's length, and to `lr` if there is only one."""
     updates_per_unit = steps_per_epoch if spec.unit == "epoch" else 1
     units = -(-steps // updates_per_unit)
-    if spec.warmup and spec.warmup >= units:
+    if 0 < units <= spec.warmup:
         way_out = ', or set "unit": "step" if it counts updates' if spec.unit == "epoch" else ", or check its `unit`"
         detail = f"a warm-up of {spec.warmup} {spec.unit}s takes up the whole run of {units}; shorten it{way_out}"
         raise InvalidInput(detail, "/unit")
@@ -107,7 +107,8 @@ def fit_schedule(spec: ScheduleSpec, steps: int, steps_per_epoch: int, lr: float
         parts = _fit_parts(spec, steps - spec.warmup * updates_per_unit, steps_per_epoch, lr)
         filled["schedules"] = [part.spec for part in parts]
     spec = spec.model_copy(update=filled)
-    _check_length(spec, length)
+    if steps:  # a part of a sequence may never be reached
+        _check_length(spec, length)
     return FittedSchedule(spec, updates_per_unit, length, tuple(parts))
 
 
@@ -161,6 +162,8 @@ def simulate(request: ScheduleRequest, limits: Limits) -> ScheduleReply:
     """Give the rate of every update."""
     limits.check("max_steps", request.steps, "/steps")
     limits.check("max_numbers", request.steps, "/steps")
+    if isinstance(request.schedule, SequentialSchedule | PlateauSchedule):
+        limits.expect_long_work()
     with at("schedule"):
         schedule = fit_schedule(request.schedule, request.steps, request.steps_per_epoch, request.lr)
     if schedule.watches_metric:

@@ -12,7 +12,8 @@ from services.networks.build import vocabulary_size
 from services.networks.conv import unused_input_warnings, unused_inputs
 from services.networks.memory import activation_bytes
 from services.networks.plan import plan, resolved
-from services.networks.receptive import receptive_fields
+from services.networks.receptive import ReceptiveFields
+from services.networks.sequences import padding_warnings
 from services.networks.tree import Plan
 
 _MOST_WARNINGS = 10
@@ -28,7 +29,8 @@ def plan_request(request: NetworkRequest, limits: Limits) -> Plan:
 def shape_warnings(network: Plan) -> list[Notice]:
     # Within a network, a strided 1 × 1 convolution is a shortcut that skips cells on purpose.
     layers = (layer for layer in network.leaves() if layer is network or any(w.kernel > 1 for w in layer.windows))
-    return list(dict.fromkeys(notice for layer in layers for notice in unused_input_warnings(layer)))[:_MOST_WARNINGS]
+    unread = dict.fromkeys(notice for layer in layers for notice in unused_input_warnings(layer))
+    return list(unread)[:_MOST_WARNINGS] + padding_warnings(network)
 
 
 def conv_shape(request: ConvShapeRequest, limits: Limits) -> ConvShapeReply:
@@ -50,7 +52,7 @@ def conv_shape(request: ConvShapeRequest, limits: Limits) -> ConvShapeReply:
 def analyze(request: AnalysisRequest, limits: Limits) -> AnalysisReply:
     """Work out a whole network."""
     network, value_bytes = plan_request(request, limits), torch_dtype(request.dtype).itemsize
-    fields, last_field = receptive_fields(network)
+    fields = ReceptiveFields(network)
     weights = network.parameter_count * value_bytes
     return AnalysisReply(
         spec=NetworkEcho(network=resolved(request.network, network), optimizer=request.optimizer),
@@ -58,7 +60,7 @@ def analyze(request: AnalysisRequest, limits: Limits) -> AnalysisReply:
         parameter_count=network.parameter_count,
         macs=network.macs,
         flops=2 * network.macs,
-        receptive_field=last_field,
+        receptive_field=fields.last,
         memory=Memory(
             weights=weights,
             gradients=weights,
@@ -76,7 +78,7 @@ def analyze(request: AnalysisRequest, limits: Limits) -> AnalysisReply:
                 macs=layer.macs,
                 receptive_field=field,
             )
-            for (name, layer), field in zip(network.named_leaves(), fields, strict=True)
+            for (name, layer), field in zip(network.named_leaves(), fields.by_leaf, strict=True)
         ],
-        warnings=shape_warnings(network),
+        warnings=shape_warnings(network) + fields.warnings,
     )

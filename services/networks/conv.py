@@ -155,8 +155,9 @@ def unused_input_warnings(layer: Plan) -> list[Notice]:
     # Copies in the padding may still carry the last cells to the output.
     if getattr(layer.spec, "padding_mode", "zeros") != "zeros" or not any(counts := unused_inputs(layer)):
         return []
+    which = f"{layer.spec.type} at {layer.path}" if layer.path else layer.spec.type
     detail = (
-        f"{layer.spec.type} never reads the last {counts} cells, per axis, of its input {list(layer.input_shape)}; "
-        "change the padding or the stride to cover them"
+        f"{which} never reads the last {counts} cells, per axis, of its input {list(layer.input_shape)}; "
+        "another input size, padding or stride would cover them"
     )
     return [Notice(code="unused_input", detail=detail)]

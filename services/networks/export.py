@@ -40,7 +40,12 @@ def _arguments(call: Call) -> Iterator[str]:
     parameters = constructor_parameters(constructor_of(call))
     for name in (name for name in parameters if name in call.arguments):
         value = call.arguments[name]
-        if isinstance(value, tuple) and len(set(value)) == 1 and name not in ("sides", "shape", "dims"):
+        if (
+            isinstance(value, tuple)
+            and len(set(value)) == 1
+            and value[0] is not None
+            and name not in ("sides", "shape", "dims")
+        ):
             value = value[0]
         if name in _BY_POSITION:
             yield _literal(value)

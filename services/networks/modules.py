@@ -124,15 +124,18 @@ class Recurrent(nn.RNNBase):
         self.last = last
 
     def forward(self, x: torch.Tensor, kept: torch.Tensor | None = None) -> Any:
-        """`kept`, [batch, steps], marks the steps that count toward the final state."""
-        if kept is None or not self.last or kept.shape != x.shape[:2] or not len(x):
+        """`kept`, [batch, steps], marks the steps to read. The others are skipped, and their outputs are 0."""
+        if kept is None or kept.shape != x.shape[:2] or not len(x):
             return self.run(x)[0]
-        kept_first = kept.argsort(dim=1, descending=True, stable=True)
-        x, lengths = x.gather(1, kept_first.unsqueeze(-1).expand_as(x)), kept.sum(1)
+        order, lengths = kept.argsort(dim=1, descending=True, stable=True).unsqueeze(-1), kept.sum(1)
         packed = nn.utils.rnn.pack_padded_sequence(
-            x, lengths.clamp(min=1).cpu(), batch_first=True, enforce_sorted=False
+            x.take_along_dim(order, 1), lengths.clamp(min=1).cpu(), batch_first=True, enforce_sorted=False
         )
-        return self.run(packed)[0] * (lengths > 0).unsqueeze(-1)
+        output = self.run(packed)[0]
+        if self.last:
+            return output * (lengths > 0).unsqueeze(-1)
+        steps = nn.utils.rnn.pad_packed_sequence(output, batch_first=True, total_length=x.shape[1])[0]
+        return steps.take_along_dim(order.argsort(1), 1) * kept.unsqueeze(-1)
 
     def run(self, x: Any, state: Any = None) -> tuple[Any, Any]:
         """The output, and the state after the last step."""
@@ -213,7 +216,7 @@ class Concat(Branches):
 
 
 class SkipPadding(nn.Sequential):
-    """A sequence of layers that keeps an embedding's padding out of a later recurrent layer's final state."""
+    """A sequence of layers whose recurrent layers skip an earlier embedding's padding."""
 
     def forward(self, x: torch.Tensor) -> Any:
         return self._run(self, x, None)[0]

@@ -119,12 +119,6 @@ def _block(spec: Spec, call: Call, children: Sequence[Plan], output_shape: Shape
     )
 
 
-def _holds_padding(layer: Plan) -> bool:
-    if layer.branches:
-        return any(map(_holds_padding, layer.children))
-    return layer.call.name == "SkipPadding" or getattr(layer.spec, "padding_idx", None) is not None
-
-
 def _plan_sequence(spec: SequentialLayer, shape: Shape, place: _Place, field: tuple[str, ...]) -> Plan:
     children = []
     for _ in range(spec.repeat):
@@ -135,8 +129,9 @@ def _plan_sequence(spec: SequentialLayer, shape: Shape, place: _Place, field: tu
     # Repetitions may infer different sizes; then theirs stay unsaid.
     if [child.spec for child in children] == filled * spec.repeat:
         spec = spec.model_copy(update={"layers": filled})
-    call = Call("SkipPadding" if any(map(_holds_padding, children)) else "Sequential")
-    return _block(spec, call, children, shape, branches=False)
+    written = [leaf.spec for child in children[: len(spec.layers)] for leaf in child.leaves()]
+    skips = any(map(sequences.marks_padding, written)) and any(map(sequences.gives_last_state, written))
+    return _block(spec, Call("SkipPadding" if skips else "Sequential"), children, shape, branches=False)
 
 
 def _plan_preset(spec: PresetSpec, shape: Shape, place: _Place) -> Plan:

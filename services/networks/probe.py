@@ -7,9 +7,11 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
-from schemas.activations import ActivationSpec
+from schemas.activations import ActivationSpec, SoftmaxFamilySpec
 from schemas.base import Notice
 from schemas.errors import InvalidInput, at
+from schemas.layers.resizing import AdaptiveAvgPoolSpec
+from schemas.layers.windows import AvgPoolSpec
 from schemas.limits import Limits
 from schemas.networks import LayerProbe, NetworkEcho, ProbeReply, ProbeRequest
 from schemas.tensors import cells
@@ -22,6 +24,7 @@ from services.networks.plan import resolved
 from services.networks.tree import Plan
 
 _VANISHED = 1e-3  # of the gradient's length at the output
+_GROWN = 1e4
 _EXPLODED = 100  # times the input's scale
 _SATURATION_MARGIN = 0.01
 
@@ -39,7 +42,8 @@ class _Reading:
     dead: float | None = None
     saturated: float | None = None
     gradient_std: float = 0.0
-    gradient_length: float = 0.0
+    output_gradient_length: float = 0.0
+    gradient_length: float = math.inf  # the least that is seen in the layer
     is_real: bool = True  # not an embedding's indices on their way to it
 
     @property
@@ -59,8 +63,18 @@ class _Reading:
             output.requires_grad_().register_hook(self.backward)  # the weights need no gradient
 
     def backward(self, gradient: torch.Tensor) -> None:
-        self.gradient_std, mean = _spread(gradient)
-        self.gradient_length = math.hypot(self.gradient_std, mean) * math.sqrt(gradient.numel())
+        self.gradient_std = _spread(gradient)[0]
+        self.note_length(gradient)
+        self.output_gradient_length = self.gradient_length
+
+    def note_length(self, gradient: torch.Tensor) -> None:
+        self.gradient_length = min(math.hypot(*_spread(gradient)) * math.sqrt(gradient.numel()), self.gradient_length)
+
+    def watch_input(self, _module: nn.Module, inputs: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:
+        """A stacked recurrent layer can lose its gradient inside itself."""
+        x = inputs[0].clone().requires_grad_()
+        x.register_hook(self.note_length)
+        return x, *inputs[1:]
 
 
 def _spread(tensor: torch.Tensor) -> tuple[float, float]:
@@ -76,6 +90,8 @@ def _attach(network: nn.Module, planned: Plan) -> list[_Reading]:
         axis = -1 if features_last or len(layer.output_shape) < 2 else 1
         readings.append(reading := _Reading(name, layer, network.get_submodule(name), axis))
         reading.module.register_forward_hook(reading.forward)
+        if getattr(layer.spec, "num_layers", 1) > 1:
+            reading.module.register_forward_pre_hook(reading.watch_input)
     return readings
 
 
@@ -90,17 +106,39 @@ def _is_dying(reading: _Reading) -> bool:
     return reading.dead is not None and reading.dead >= min(max(0.5 + 2 / math.sqrt(reading.units), 0.75), 1)
 
 
-def _findings(readings: list[_Reading], upstream_length: float) -> Iterator[Notice]:
-    def place(reading: _Reading) -> str:
-        return f"{reading.layer.spec.type} {reading.name or 0} (/network{reading.layer.path})"
+def _gradient_shares(readings: list[_Reading]) -> list[tuple[_Reading, float]]:
+    """The gradient's length at each weighted layer, over its length at the output. A std would depend on the widths."""
+    ends_in_softmax = len(readings) > 1 and isinstance(readings[-1].layer.spec, SoftmaxFamilySpec)
+    end = readings[-1 - ends_in_softmax]
+    reference, shares = end.output_gradient_length, []
+    for reading in reversed(readings):
+        layer = reading.layer
+        if takes_initializer(reading.module) and reference:
+            shares.append((reading, reading.gradient_length / reference))
+        if isinstance(
+            layer.spec, AvgPoolSpec | AdaptiveAvgPoolSpec
+        ):  # it spreads the gradient, and weights sum it again
+            reference *= math.sqrt(math.prod(layer.output_shape) / math.prod(layer.input_shape))
+    return shares[::-1]
 
+
+def _place(reading: _Reading) -> str:
+    return f"{reading.layer.spec.type} {reading.name or 0} (/network{reading.layer.path})"
+
+
+def _warnings(readings: list[_Reading]) -> Iterator[Notice]:
+    if grown := [(reading, share) for reading, share in _gradient_shares(readings) if share > _GROWN]:
+        detail = f"the gradient reaches {_place(grown[0][0])} at {grown[0][1]:.1e} times its length at the output"
+        yield Notice(code="exploding_gradient", detail=f"{detail}; use residual blocks or smaller weights")
+
+
+def _findings(readings: list[_Reading]) -> Iterator[Notice]:
     weighted = [reading for reading in readings if takes_initializer(reading.module)]
-    # By length rather than std, which also depends on how wide each layer is.
-    if faded := [reading for reading in weighted if reading.gradient_length < _VANISHED * upstream_length]:
-        share = faded[0].gradient_length / upstream_length
+    if faded := [(reading, share) for reading, share in _gradient_shares(readings) if share < _VANISHED]:
+        first, share = faded[0]
         yield Notice(
             code="vanishing_gradient",
-            detail=f"the gradient reaches {place(faded[0])} at {share:.1e} of its length at the output, so that layer "
+            detail=f"the gradient reaches {_place(first)} at {share:.1e} of its length at the output, so that layer "
             "will barely learn; use relu with kaiming_normal, normalization or residual blocks",
         )
     if blown := [
@@ -108,25 +146,25 @@ def _findings(readings: list[_Reading], upstream_length: float) -> Iterator[Noti
     ]:
         yield Notice(
             code="exploding_activations",
-            detail=f"the outputs of {place(blown[0])} have mean {blown[0].mean:.3g} and std {blown[0].std:.3g}; "
+            detail=f"the outputs of {_place(blown[0])} have mean {blown[0].mean:.3g} and std {blown[0].std:.3g}; "
             "use an initializer that scales with the width, such as kaiming_normal, or add normalization",
         )
     if copies := [reading for reading in weighted if _has_identical_units(reading.module)]:
         yield Notice(
             code="symmetric_weights",
-            detail=f"all units of {place(copies[0])} have the same weights, so they compute and learn the same thing; "
+            detail=f"all units of {_place(copies[0])} have the same weights, so they compute and learn the same thing; "
             "use a random initializer",
         )
     if dying := list(filter(_is_dying, readings)):
         yield Notice(
             code="dead_units",
-            detail=f"{dying[0].dead:.0%} of the units of {place(dying[0])} give 0 for every input, and get no "
+            detail=f"{dying[0].dead:.0%} of the units of {_place(dying[0])} give 0 for every input, and get no "
             "gradient; use weights centered on 0, a wider layer, or leaky_relu",
         )
     if flat := [reading for reading in readings if (reading.saturated or 0) > 0.5]:
         yield Notice(
             code="saturated_units",
-            detail=f"{flat[0].saturated:.0%} of the outputs of {place(flat[0])} sit at its bounds, where it is flat; "
+            detail=f"{flat[0].saturated:.0%} of the outputs of {_place(flat[0])} sit at its bounds, where it is flat; "
             "use smaller weights, such as xavier_normal's, or add normalization",
         )
 
@@ -147,7 +185,7 @@ def probe(request: ProbeRequest, limits: Limits) -> ProbeReply:
         readings, vocabulary = _attach(network, planned), vocabulary_size(planned)
         x = torch.randint(vocabulary, request.input_shape) if vocabulary else torch.randn(request.input_shape)
         output = network(x)
-        output.backward(upstream := torch.randn_like(output))
+        output.backward(torch.randn_like(output))
 
     layers = [
         LayerProbe(
@@ -159,5 +197,7 @@ def probe(request: ProbeRequest, limits: Limits) -> ProbeReply:
         for reading in readings
     ]
     echo = NetworkEcho(network=resolved(request.network, planned), initializer=request.initializer)
-    findings = list(_findings(readings, upstream.norm().item()))
-    return ProbeReply(spec=echo, layers=layers, findings=findings, warnings=shape_warnings(planned))
+    findings = list(_findings(readings))
+    return ProbeReply(
+        spec=echo, layers=layers, findings=findings, warnings=[*shape_warnings(planned), *_warnings(readings)]
+    )

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from schemas.activations import ActivationSpec, SoftmaxFamilySpec
+from schemas.base import Notice
 from schemas.layers.basic import DropoutLayer, LinearLayer, PermuteLayer
 from schemas.layers.blocks import ConcatLayer
 from schemas.layers.norms import BatchNormLayer, TrailingNormSpec
@@ -22,7 +23,8 @@ from services.networks.tree import ONLY_REARRANGING, Plan, per_axis
 Span = tuple[int, int] | None  # the first and last cell read; None for an output that reads nothing
 
 _SHORT_PERIOD = 256  # is kept whole; a longer one is cut to the outputs that there are
-_MOST_WORK = 2**20  # per layer and axis
+_MOST_WORK = 2**17  # spans read, per layer and axis
+_MOST_SPANS = 2**17  # kept, over the whole network
 
 
 class _TooIrregular(Exception):
@@ -36,6 +38,8 @@ class _Axis:
 
     def span(self, output: int) -> Span:
         periods, within = divmod(output, len(self.spans))
+        if not periods:
+            return self.spans[within]
         span, shift = self.spans[within], periods * len(self.spans) * self.stride.numerator // self.stride.denominator
         return span and (span[0] + shift, span[1] + shift)
 
@@ -160,43 +164,58 @@ def _summary(field: Field, shape: tuple[int, ...]) -> ReceptiveField | None:
 
 def _position_axes(network: Plan) -> list[int]:
     """The axes of the input that the first window slides along or, with no window, those after the channels."""
-    rank = len(network.input_shape)
-    origins: list[int | None] = list(range(rank))
-    for layer in network.leaves():
-        if len(origins) != len(layer.input_shape):
-            break
+    found: list[list[int]] = []
+
+    def follow(origins: list[int | None], layer: Plan) -> list[int | None]:
+        if layer.branches:
+            return [follow(origins, child) for child in layer.children][-1]
+        for child in layer.children:
+            origins = follow(origins, child)
+        if layer.children or len(origins) != len(layer.input_shape):
+            return origins
         if layer.windows or isinstance(layer.spec, UpsampleLayer):
-            return sorted(dim for dim in origins[2:] if dim is not None)
+            found.append(sorted(dim for dim in origins[2:] if dim is not None))
         if isinstance(layer.spec, PermuteLayer):
-            origins = [origins[dim] for dim in layer.spec.dims]
-        if isinstance(layer.spec, EmbeddingLayer):
-            origins.append(None)
-    return list(range(2, rank))
+            return [origins[dim] for dim in layer.spec.dims]
+        return [*origins, None] if isinstance(layer.spec, EmbeddingLayer) else origins
+
+    follow(list(range(len(network.input_shape))), network)
+    return found[0] if found else list(range(2, len(network.input_shape)))
 
 
-def receptive_fields(network: Plan) -> tuple[list[ReceptiveField | None], ReceptiveField | None]:
-    """The field after each of the network's leaves, and the last field before positions are mixed."""
-    by_leaf: list[ReceptiveField | None] = []
-    latest: ReceptiveField | None = None
-    is_mixed = False
+class ReceptiveFields:
+    """The field after each of a network's leaves, and the `last` one before positions are mixed."""
 
-    def follow(field: Field, layer: Plan) -> Field:
-        nonlocal latest, is_mixed
+    def __init__(self, network: Plan) -> None:
+        self.by_leaf: list[ReceptiveField | None] = []
+        self.last: ReceptiveField | None = None
+        self.warnings: list[Notice] = []
+        self._is_mixed, self._work = False, 0
+        self._follow({dim: _Axis() for dim in _position_axes(network)}, network)
+
+    def _follow(self, field: Field, layer: Plan) -> Field:
         if layer.children and not layer.branches:
             for child in layer.children:
-                field = follow(field, child)
+                field = self._follow(field, child)
             return field
-        ends = [follow(field, child) for child in layer.children]
+        ends = [self._follow(field, child) for child in layer.children]
         if len(ends) == 1 and not isinstance(layer.spec, ConcatLayer):
             ends.append(field)  # a residual block's own input
         try:
             field = _after_branches(ends, layer) if ends else _after_layer(field, layer)
+            self._work += sum(len(axis.spans) for axis in field.values())
+            if field and self._work > _MOST_SPANS:
+                raise _TooIrregular
         except _TooIrregular:
-            field = {}
-        summary, is_mixed = _summary(field, layer.output_shape), is_mixed or not field
-        latest = latest if is_mixed else summary
-        by_leaf.extend([] if ends else [summary])
-        return field
+            detail = (
+                "resizing makes each output's span different, and there are too many to follow; try a smaller input"
+            )
+            field, self.last, self.warnings = {}, None, [Notice(code="field_too_irregular", detail=detail)]
 
-    follow({dim: _Axis() for dim in _position_axes(network)}, network)
-    return by_leaf, latest
+        summary = _summary(field, layer.output_shape)
+        self._is_mixed = self._is_mixed or not field
+        if not self._is_mixed:
+            self.last = summary
+        if not ends:
+            self.by_leaf.append(summary)
+        return field

@@ -1,5 +1,6 @@
 """Plans for embeddings, recurrent layers and attention."""
 
+from schemas.base import Notice
 from schemas.errors import InvalidInput
 from schemas.layers.sequences import EmbeddingLayer, MultiheadAttentionLayer, PositionalEmbeddingLayer, RecurrentSpec
 from schemas.specs import Spec
@@ -76,3 +77,19 @@ def plan_attention(spec: MultiheadAttentionLayer, shape: Shape) -> Plan:
         parameter_count=4 * features * (features + spec.bias) + 2 * features * spec.add_bias_kv,
         macs=batch * steps * features * (4 * features + 2 * keys),  # four projections, the scores, the weighted sum
     )
+
+
+def marks_padding(spec: Spec) -> bool:
+    return isinstance(spec, EmbeddingLayer) and spec.padding_idx is not None
+
+
+def gives_last_state(spec: Spec) -> bool:
+    return isinstance(spec, RecurrentSpec) and spec.output == "last"
+
+
+def padding_warnings(network: Plan) -> list[Notice]:
+    padded = {layer.input_shape for layer in network.leaves() if marks_padding(layer.spec)}
+    if not padded or all(layer.input_shape[:2] in padded for layer in network.leaves() if gives_last_state(layer.spec)):
+        return []
+    detail = "the length changes after the embedding, so the last state depends on how much padding there is"
+    return [Notice(code="padding_not_skipped", detail=detail)]

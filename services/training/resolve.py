@@ -47,8 +47,8 @@ def resolve(job: JobRequest, dataset: Dataset, validation: Dataset | None, limit
         network = size_for_data(job.network or recipe.network, dataset, outputs[-1])
         batch = plan(network, [min(batch_size, rows), *dataset.shape], limits)
         check_network(batch, dataset, loss)
-        for size in (batch, plan(network, [batch.input_shape[0] + 1, *dataset.shape], limits)):
-            check_outputs(network, size, outputs, dataset)
+        for sized in (batch, plan(network, [1, *dataset.shape], limits)):  # a prediction may be of one row
+            check_outputs(network, sized, outputs, dataset)
     if validation is not None:
         with at("validation"):
             check_dataset(

@@ -86,14 +86,14 @@ def _check_ending(network: Plan, loss: LossSpec) -> None:
             raise InvalidInput(detail, last.path)
         return
     if isinstance(loss, PoissonNllLoss) and not loss.log_input:
-        if not isinstance(last.spec, ActivationSpec):
+        if ending not in ("softplus", "relu", "relu6", "sigmoid"):
             raise InvalidInput(
                 "a rate must be positive; end the network in softplus, or leave `log_input` on", last.path
             )
         return
     if loss.goal == "regression" and isinstance(last.spec, ActivationSpec):
         reason = "targets are standardized, so the output must be free to take any value"
-    elif ending in ("sigmoid", "softmax"):
+    elif ending in ("sigmoid", "hardsigmoid", "softmax", "softmin"):
         reason = f"{loss.type} expects logits, and predictions come with probabilities anyway"
     else:
         return

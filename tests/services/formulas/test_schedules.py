@@ -204,6 +204,12 @@ def test_refusals_point_at_the_field(body, pointer):
     assert refusal.value.pointer == pointer
 
 
+def test_a_part_that_is_never_reached_does_no_harm():
+    schedule = {"type": "sequential", "schedules": ["constant", {"type": "cosine", "warmup": 2}], "milestones": [10]}
+
+    assert calculate("schedules/simulate", schedule=schedule, lr=1, steps=3)["lr"] == [1, 1, 1]
+
+
 def test_a_cosine_that_rises_again_is_explained():
     reply = calculate("schedules/simulate", schedule={"type": "cosine", "T_max": 2}, lr=1, steps=5)
 

@@ -49,8 +49,12 @@ def test_the_solutions_are_exactly_those_that_torch_accepts(operation, data):
 
     reply = calculate("conv/solve", operation=operation, solve_for=unknowns, output_size=outputs, limit=10_000, **known)
 
-    # An input size is searched without bound, so look for it well outside the bounds too.
+    # The derived unknown has no bound, so look for it well past the highest value found.
     bounds = reply["bounds"] | {"input_size": [1, 40]}
+    if "input_size" not in unknowns and (
+        derived := next((n for n in ("kernel_size", "padding") if n in unknowns), None)
+    ):
+        bounds[derived][1] += 10
     grid = itertools.product(*(range(bounds[name][0], bounds[name][1] + 1) for name in unknowns))
     expected = [v for v in grid if torch_output(operation, **known, **dict(zip(unknowns, v, strict=True))) == outputs]
     found = [tuple(s[name] for name in unknowns) for s in reply["solutions"] if s["input_size"] <= 40]
@@ -73,6 +77,22 @@ def test_a_huge_size_is_solved_completely():
     )
 
     assert [solution["input_size"] for solution in reply["solutions"]] == [2 * 10**8 + 1, 2 * 10**8 + 2]
+
+
+@pytest.mark.parametrize(
+    ("operation", "sizes", "simplest"),
+    [("conv_transpose", (1, 224), (224, 1, 0)), ("conv", (1024, 4), (1, 256, 0)), ("conv", (4096, 1), (1, 4096, 0))],
+)
+def test_large_kernels_and_strides_are_found(operation, sizes, simplest):
+    unknowns = ["kernel_size", "stride", "padding"]
+
+    reply = calculate("conv/solve", operation=operation, solve_for=unknowns, input_size=sizes[0], output_size=sizes[1])
+
+    first = reply["solutions"][0]
+    assert sum(first[name] for name in unknowns) == sum(simplest)
+    assert (
+        torch_output(operation, **{name: value for name, value in first.items() if name != "output_size"}) == sizes[1]
+    )
 
 
 def test_many_unknowns_narrow_the_search_and_say_so():

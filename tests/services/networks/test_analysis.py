@@ -241,3 +241,25 @@ def test_the_field_follows_tokens_through_a_permute_and_ends_where_positions_mix
         None,
     ]
     assert reply["receptive_field"] == {"size": [5], "stride": [0.5], "padding": [0]}
+
+
+def test_the_positions_are_found_through_branches():
+    embedding = {"type": "embedding", "num_embeddings": 9, "embedding_dim": 4}
+    swap, conv = (
+        {"type": "permute", "dims": [0, 2, 1]},
+        {"type": "conv1d", "out_channels": 4, "kernel_size": 3, "padding": 1},
+    )
+    layers = [
+        {"type": "concat", "dim": 2, "branches": [embedding] * 2},
+        {"type": "concat", "branches": [swap, [swap, conv]]},
+    ]
+
+    assert calculate("networks/analyze", network=layers, input_shape=[2, 20])["receptive_field"]["size"] == [3]
+
+
+def test_a_pattern_too_long_to_follow_is_null_and_explained():
+    upsample = {"type": "upsample", "scale_factor": 2, "mode": "linear", "align_corners": True}
+
+    reply = calculate("networks/analyze", network=["relu", upsample], input_shape=[1, 1, 10**6])
+
+    assert (reply["receptive_field"], reply["warnings"][0]["code"]) == (None, "field_too_irregular")

@@ -26,6 +26,7 @@ ODDITIES = {
             {"type": "max_pool2d", "kernel_size": 2, "stride": 1, "padding": "same"},
             {"type": "avg_pool2d", "kernel_size": 2, "stride": 1, "padding": "same", "count_include_pad": False},
             {"type": "upsample", "scale_factor": 1.5, "mode": "bicubic"},
+            {"type": "adaptive_avg_pool2d", "output_size": [None, None]},
             {"type": "adaptive_max_pool2d", "output_size": [None, 3]},
             {"type": "sequential", "repeat": 3, "layers": [{"type": "linear", "out_features": 2}, "prelu"]},
             {"type": "permute", "dims": [0, 3, 1, 2]},

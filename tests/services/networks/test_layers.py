@@ -203,13 +203,22 @@ def test_the_last_state_skips_padding_wherever_it_is():
     network = [
         {"type": "embedding", "num_embeddings": 5, "embedding_dim": 3, "padding_idx": 0},
         {"type": "linear", "out_features": 2},
+        {"type": "gru", "hidden_size": 2, "bidirectional": True},
         {"type": "concat", "branches": [{"type": "lstm", "hidden_size": 2, "bidirectional": True, "output": "last"}]},
     ]
 
-    padded = calculate("layers/evaluate", layer=network, input=[[3, 1, 0, 0], [0, 0, 3, 1], [0, 0, 0, 0]])
+    padded = calculate("layers/evaluate", layer=network, input=[[3, 1, 0, 0], [0, 3, 0, 1], [0, 0, 0, 0]])
 
     (bare,) = calculate("layers/evaluate", layer=network, input=[[3, 1]])["output"]
     assert_close(padded["output"], [bare, bare, [0] * 4])
+
+
+def test_padding_that_cannot_be_skipped_is_explained():
+    swap = {"type": "permute", "dims": [0, 2, 1]}
+    shorten = [swap, {"type": "max_pool1d", "kernel_size": 2}, swap]
+    network = [EMBEDDING | {"padding_idx": 0}, *shorten, {"type": "rnn", "hidden_size": 1, "output": "last"}]
+
+    assert warning_codes(calculate("layers/evaluate", layer=network, input=[[1, 0]])) == ["padding_not_skipped"]
 
 
 def test_what_training_would_change_is_explained():

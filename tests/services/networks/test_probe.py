@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from tests.helpers import calculate
+from tests.helpers import calculate, warning_codes
 from tests.services.networks.examples import DOCUMENTED, PRESETS
 
 
@@ -45,6 +45,30 @@ def test_a_relu_stack_under_kaiming_is_healthy(seed, depth, width, batch):
 @pytest.mark.parametrize("body", [*DOCUMENTED.values(), PRESETS["resnet18"], PRESETS["lenet5"]])
 def test_ordinary_networks_are_healthy(body):
     assert findings(**body) == set()
+
+
+def test_a_final_softmax_or_a_global_pool_is_no_vanishing():
+    conv = {"type": "conv2d", "out_channels": 8, "kernel_size": 3}
+    pooled = [conv, "relu", conv, "relu", {"type": "adaptive_avg_pool2d", "output_size": 1}, "flatten"]
+
+    assert findings([stack("relu", 1), {"type": "linear", "out_features": 10_000}, "softmax"]) == set()
+    assert findings([*pooled, {"type": "linear", "out_features": 10}], [2, 3, 224, 224]) == set()
+
+
+def test_gradients_vanish_inside_a_stacked_recurrence():
+    network = {"type": "rnn", "hidden_size": 32, "num_layers": 30, "output": "last"}
+
+    assert findings(network, [8, 5, 8], initializer={"type": "normal", "std": 0.01}) == {"vanishing_gradient"}
+
+
+def test_an_exploding_gradient_is_explained():
+    network = {
+        "type": "sequential",
+        "repeat": 100,
+        "layers": [{"type": "linear", "out_features": 64}, "batch_norm", "relu"],
+    }
+
+    assert warning_codes(calculate("networks/probe", network=network, input_shape=[32, 64])) == ["exploding_gradient"]
 
 
 def test_the_statistics_are_those_of_a_real_pass():

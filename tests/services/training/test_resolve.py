@@ -136,6 +136,7 @@ def test_the_loss_and_the_task_follow_from_each_other_and_the_network(service):
         ({"network": ["flatten", {"type": "linear", "out_features": 2 * 10**9}, "linear"]}, "/network", "GiB"),
         ({"network": [{"type": "conv2d", "out_channels": 1, "kernel_size": 9}]}, "/network/0/kernel_size", "spans 9"),
         ({"network": [*HIDDEN, "batch_norm", "linear"], "batch_size": 1}, "/network/3", "larger batch"),
+        ({"network": [*HIDDEN, {"type": "group_norm", "num_groups": 16}, "linear"]}, "/network/3/num_groups", "fewer"),
         ({"batch_size": 1}, "/batch_size", "at least 2"),
         ({"network": {"type": "mlp", "hidden_sizes": [], "num_classes": 3}}, "/network/num_classes", "use 10"),
         ({"dataset": "diabetes", "network": ["linear", "relu"]}, "/network/1", "standardized"),
