@@ -57,10 +57,10 @@ def invalid_input(errors: Sequence[Mapping[str, Any]], skip: int = 0) -> Invalid
     return first
 
 
-def _answer(error: Exception) -> Response:
+def as_problem(error: Exception) -> Response:
     match error:
         case RequestValidationError():
-            return _answer(invalid_input(error.errors(), skip=1))  # locations start with "query", "body", ...
+            return as_problem(invalid_input(error.errors(), skip=1))  # locations start with "query", "body", ...
         case InvalidInput():
             errors = [FieldError(pointer=fault.pointer, detail=fault.detail) for fault in (error, *error.others)]
             return problem(422, f"{error.pointer}: {error.detail}" if error.pointer else error.detail, errors)
@@ -84,7 +84,7 @@ def _answer(error: Exception) -> Response:
 
 
 async def _handle(_request: Request, error: Exception) -> Response:
-    return _answer(error)
+    return as_problem(error)
 
 
 def answer_errors_as_problems(app: FastAPI) -> None:

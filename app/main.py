@@ -10,6 +10,7 @@ from app.access import AccessRule
 from app.docs import REFUSALS, serve_docs
 from app.errors import answer_errors_as_problems
 from app.routers import calculators, catalog, datasets, health, jobs, predictions
+from app.routes import Shortcut
 from app.runtime import Runtime, start_runtime
 from app.settings import Settings
 from services.processes import start_forkserver
@@ -54,7 +55,8 @@ def create_app(settings: Settings) -> FastAPI:
     app.include_router(health.router)
     serve_docs(app)
     answer_errors_as_problems(app)
-    app.add_middleware(AccessRule, key=settings.api_key.get_secret_value() if settings.api_key else None)
+    app.add_middleware(Shortcut, router=calculators.light, prefix="/v1")
+    app.add_middleware(AccessRule, key=settings.api_key.get_secret_value() if settings.api_key else None)  # outermost
     return app
 
 

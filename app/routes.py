@@ -13,16 +13,18 @@ from pathlib import Path
 from typing import Any, get_type_hints
 
 import numpy as np
-from fastapi import Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from starlette.datastructures import MutableHeaders
-from starlette.types import Message
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from app.errors import as_problem
 from app.runtime import Context, runtime_of
 from app.wire import parse, respond
 from schemas.base import brief, suggest
-from schemas.errors import InvalidInput, json_pointer
+from schemas.errors import InvalidInput, ModelmathError, json_pointer
 from schemas.limits import Countable, Limits
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
@@ -35,7 +37,8 @@ LIGHT_NUMBERS = 2**17
 
 def _declared_size(request: Request) -> int:
     """The body's length, or −1 when it comes in chunks."""
-    return next((int(value) for name, value in request.scope["headers"] if name == b"content-length"), -1)
+    headers = dict(request.scope["headers"])
+    return -1 if b"transfer-encoding" in headers else int(headers.get(b"content-length", 0))
 
 
 def _bounded(request: Request, limit: Countable) -> Request:
@@ -124,6 +127,24 @@ class LightRoute(HeavyRoute):
                 context = _light(runtime_of(request).context)
                 return calculate(self.endpoint, await request.body(), context, request.path_params)
         return await super().answer(request)
+
+
+class Shortcut:
+    """ASGI middleware that hands light routes their requests directly: routing is a quarter of a small one's time."""
+
+    def __init__(self, app: ASGIApp, router: APIRouter, prefix: str) -> None:
+        self._app = app
+        light = (route for route in router.routes if isinstance(route, LightRoute))
+        self._handlers = {("POST", prefix + route.path): route.get_route_handler() for route in light}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if (handle := self._handlers.get((scope.get("method", ""), scope.get("path", "")))) is None:
+            return await self._app(scope, receive, send)
+        try:
+            response = await handle(Request(scope, receive))
+        except (ModelmathError, ClientDisconnect) as error:
+            response = as_problem(error)
+        return await response(scope, receive, send)
 
 
 class _ParsedRequest(Request):

@@ -1,6 +1,7 @@
 """Network analysis through HTTP: a 70-billion-parameter network, and ResNet-50 beside torchinfo."""
 
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -52,13 +53,20 @@ def main():
         show_heading()
         show("analyze ResNet-50", ours, theirs)
 
+        with ThreadPoolExecutor(8) as clients:  # every process of the pool has touched its code before we look
+            list(
+                clients.map(
+                    lambda _: service.ask("networks/analyze", network="resnet50", input_shape=shape, optimizer="adamw"),
+                    range(32),
+                )
+            )
         before = peak_mebibytes(service)
         seconds, reply = timed_post(service, ANALYZE, network=GIANT, input_shape=[1, 4096], optimizer="adamw")
         growth = peak_mebibytes(service) - before
     print(
         f"{reply['parameter_count']:,} parameters analyzed in {seconds * 1e3:.0f} ms; peak memory grew {growth:.1f} MiB"
     )
-    if reply["parameter_count"] < 70e9 or seconds > 1 or growth > 20:
+    if reply["parameter_count"] < 70e9 or seconds > 1 or growth > 10:
         raise SystemExit("short of the target: 70 billion parameters in under a second, with no growth in memory")
 
 

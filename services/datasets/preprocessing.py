@@ -51,8 +51,8 @@ class Scaling(BaseModel):
         narrow_mean, narrow_std = mean.float(), std.float()
 
         def scale(raw: torch.Tensor) -> torch.Tensor:
-            if raw.element_size() < 4:
-                return raw.to(torch.float32, copy=True).sub_(narrow_mean).div_(narrow_std)
+            if raw.element_size() < 4 or raw.dtype is torch.float32:
+                return (raw - narrow_mean).div_(narrow_std)
             return (raw - mean).div_(std).float()  # float32 can't tell timestamps apart until they are centered
 
         return scale

@@ -16,7 +16,8 @@ def torch_dtype(name: str) -> torch.dtype:
 
 
 def to_tensor(array: Array, dtype: str) -> torch.Tensor:
-    return torch.from_numpy(array).to(torch_dtype(dtype))
+    tensor, wanted = torch.from_numpy(array), torch_dtype(dtype)
+    return tensor if tensor.dtype is wanted else tensor.to(wanted)  # even an idle `to` shows in a small request
 
 
 def to_array(tensor: torch.Tensor) -> Array:
