@@ -49,7 +49,8 @@ def _exit_with_parent() -> None:
 def reuse_freed_memory(up_to: int) -> None:
     """Stop glibc from returning each large tensor to the system, only to fault its pages in again a moment later."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_MMAP_THRESHOLD, up_to // 4)
+        for threshold in (min(up_to // 4, 2**25), up_to // 4):  # older versions refuse one above 32 MiB
+            mallopt(_M_MMAP_THRESHOLD, threshold)
         mallopt(_M_TRIM_THRESHOLD, up_to)
 
 

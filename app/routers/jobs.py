@@ -16,7 +16,8 @@ from services.training.resolve import ResolvedJob
 
 router = APIRouter(route_class=JsonRoute, prefix="/jobs", tags=["Jobs"])
 
-_EVENT_POLL_SECONDS = 0.1
+# Short jobs end promptly, and a long one isn't slowed by being watched.
+_FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.02, 0.5
 
 
 def _resolve(request: JobRequest, context: Context) -> ResolvedJob:
@@ -71,6 +72,7 @@ async def stream_job_events(
     job_id: str, context: ContextDep, last_event_id: Annotated[int, Header(ge=0, le=MAX_SIZE)] = 0
 ) -> AsyncIterator[ServerSentEvent]:
     """Stream a job's `status`, `progress` and `epoch` events from its start, or after `Last-Event-ID`, to its end."""
+    pause = _FIRST_POLL_SECONDS
     while True:
         events, more = await run_in_threadpool(context.stores.jobs.events, job_id, last_event_id)
         for event in events:
@@ -78,4 +80,5 @@ async def stream_job_events(
             last_event_id = event.number
         if not more:
             return
-        await asyncio.sleep(_EVENT_POLL_SECONDS)
+        await asyncio.sleep(pause)
+        pause = min(pause * 1.15, _LONGEST_POLL_SECONDS)

@@ -11,8 +11,7 @@ from services.jobs.executors import Executor
 
 log = logging.getLogger(__name__)
 
-_BUSY_TICK_SECONDS = 0.1
-_IDLE_TICK_SECONDS = 1.0
+_TICK_SECONDS = 1.0
 _GRACE_SECONDS = 5.0
 
 
@@ -45,7 +44,7 @@ class Dispatcher:
                 self.tick()
             except Exception:  # a full disk or a locked database may pass; leases recover what was dropped
                 log.exception("the dispatcher could not do its round")
-            self._wake.wait(_BUSY_TICK_SECONDS if self._executor.started() else _IDLE_TICK_SECONDS)
+            self._wake.wait(_TICK_SECONDS)
             self._wake.clear()
 
     def tick(self) -> None:
@@ -65,7 +64,7 @@ class Dispatcher:
 
         busy = {attempt.device for attempt in leases}
         while not busy >= {"cpu", *self._gpus} and (claimed := self._attempts.claim(self._gpus, busy)):
-            self._executor.start(claimed)
+            self._executor.start(claimed, on_exit=self.wake)
             busy.add(claimed.device)
 
     def _requeue(self, attempt: Attempt, lost: bool) -> None:
