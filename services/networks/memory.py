@@ -12,7 +12,7 @@ from services.networks.tree import ONLY_REARRANGING, Plan
 
 _INDEX_BYTES = 8
 _DIFFERENTIATED_BY_OUTPUT = ("sigmoid", "tanh", "relu", "softmax", "log_softmax", "softmin")
-_STATES_KEPT_PER_STEP = {"rnn": 2, "gru": 7, "lstm": 7}
+_STATES_KEPT_PER_STEP = {"rnn": 2, "gru": 7, "lstm": 18}  # oneDNN's LSTM keeps a large workspace
 
 
 @dataclass(frozen=True)

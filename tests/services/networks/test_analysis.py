@@ -90,6 +90,15 @@ def test_the_memory_estimate_is_near_what_autograd_saves(name):
     assert estimate == pytest.approx(saved_bytes(*built(**NETWORKS[name])), rel=0.05)
 
 
+@pytest.mark.parametrize("name", ["gru", "lstm"])
+def test_the_memory_estimate_of_a_gated_recurrence_is_within_a_fifth(name):
+    body = {"network": {"type": name, "hidden_size": 128, "num_layers": 2}, "input_shape": [8, 50, 64]}
+
+    estimate = calculate("networks/analyze", **body)["memory"]["activations"]
+
+    assert estimate == pytest.approx(saved_bytes(*built(**body)), rel=0.2)
+
+
 @pytest.mark.parametrize(
     ("optimizer", "copies"),
     [
