@@ -151,12 +151,8 @@ class _Record:
 
 @torch.no_grad()
 def _run(spec: OptimizerSpec, course: _Course) -> OptimizerRun:
-    descent, record, rates, used = (
-        _Descent(spec, course),
-        _Record(course),
-        Rates(course.schedule, spec.lr),
-        np.empty(course.steps),
-    )
+    descent, record = _Descent(spec, course), _Record(course)
+    rates, used = Rates(course.schedule, spec.lr), np.empty(course.steps)
     position = to_array(descent.weights).astype(np.float64)
     record.add(position[np.newaxis])
     unit = course.schedule.updates_per_unit if course.schedule.watches_metric else course.steps

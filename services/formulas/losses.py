@@ -1,6 +1,6 @@
 """Losses and their gradients."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -32,6 +32,8 @@ from services.formulas.tensors import (
     torch_dtype,
     torch_refusals,
 )
+
+Criterion = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]  # from outputs and targets to a loss
 
 
 class _KlDivergence(nn.Module):

@@ -66,8 +66,12 @@ class FittedSchedule:
         return [notice for part in self.parts for notice in part.warnings()]
 
 
+def _updates_per_unit(spec: ScheduleSpec, steps_per_epoch: int) -> int:
+    return steps_per_epoch if spec.unit == "epoch" else 1
+
+
 def _fit_parts(spec: SequentialSchedule, steps: int, steps_per_epoch: int, lr: float | None) -> list[FittedSchedule]:
-    starts = [milestone * (steps_per_epoch if spec.unit == "epoch" else 1) for milestone in (0, *spec.milestones)]
+    starts = [milestone * _updates_per_unit(spec, steps_per_epoch) for milestone in (0, *spec.milestones)]
     parts = []
     for number, (part, (start, stop)) in enumerate(zip(spec.schedules, pairwise([*starts, steps]), strict=True)):
         if "unit" in spec.model_fields_set - part.model_fields_set:
@@ -91,7 +95,7 @@ def _check_length(spec: ScheduleSpec, length: int) -> None:
 
 def fit_schedule(spec: ScheduleSpec, steps: int, steps_per_epoch: int, lr: float | None) -> FittedSchedule:
     """Fill in the parameters that default to the run's length, and to `lr` if there is only one."""
-    updates_per_unit = steps_per_epoch if spec.unit == "epoch" else 1
+    updates_per_unit = _updates_per_unit(spec, steps_per_epoch)
     units = -(-steps // updates_per_unit)
     if 0 < units <= spec.warmup:
         way_out = ', or set "unit": "step" if it counts updates' if spec.unit == "epoch" else ", or check its `unit`"

@@ -103,8 +103,7 @@ def evaluate(request: LayerRequest, limits: Limits) -> LayerReply:
     with at("layer"):
         planned = plan(request.layer, request.input.shape, limits)
         vocabulary = vocabulary_size(planned)
-        for layer in planned.leaves():
-            check_batch_statistics(layer, request.training)
+        check_batch_statistics(planned, request.training)
     numbers = cells(planned.output_shape) + planned.parameter_count + sum(map(cells, _state_shapes(planned).values()))
     if request.grad_output is not None:
         check_shape(request.grad_output, planned.output_shape, "the output", "/grad_output")

@@ -25,8 +25,13 @@ def plan_batch_norm(spec: BatchNormLayer, shape: Shape) -> Plan:
     )
 
 
-def check_batch_statistics(layer: Plan, training: bool) -> None:
-    """Refuse a batch norm that can't take the statistics of its batch."""
+def check_batch_statistics(network: Plan, training: bool) -> None:
+    """Refuse a network with a batch norm that can't take the statistics of its batch."""
+    for layer in network.leaves():
+        _check_batch_norm(layer, training)
+
+
+def _check_batch_norm(layer: Plan, training: bool) -> None:
     spec, shape = layer.spec, layer.input_shape
     if not isinstance(spec, BatchNormLayer) or (spec.track_running_stats and not training):
         return

@@ -42,8 +42,8 @@ class _Reading:
     dead: float | None = None
     saturated: float | None = None
     gradient_std: float = 0.0
-    output_gradient_length: float = 0.0
-    gradient_length: float = math.inf  # the least that is seen in the layer
+    output_gradient_length: float = math.inf
+    input_gradient_length: float = math.inf  # watched only where it can be far smaller
     is_real: bool = True  # not an embedding's indices on their way to it
 
     @property
@@ -63,23 +63,26 @@ class _Reading:
             output.requires_grad_().register_hook(self.backward)  # the weights need no gradient
 
     def backward(self, gradient: torch.Tensor) -> None:
-        self.gradient_std = _spread(gradient)[0]
-        self.note_length(gradient)
-        self.output_gradient_length = self.gradient_length
+        self.gradient_std, self.output_gradient_length = _std_and_length(gradient)
 
-    def note_length(self, gradient: torch.Tensor) -> None:
-        self.gradient_length = min(math.hypot(*_spread(gradient)) * math.sqrt(gradient.numel()), self.gradient_length)
+    def backward_to_input(self, gradient: torch.Tensor) -> None:
+        _, self.input_gradient_length = _std_and_length(gradient)
 
     def watch_input(self, _module: nn.Module, inputs: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:
         """A stacked recurrent layer can lose its gradient inside itself."""
         x = inputs[0].clone().requires_grad_()
-        x.register_hook(self.note_length)
+        x.register_hook(self.backward_to_input)
         return x, *inputs[1:]
 
 
 def _spread(tensor: torch.Tensor) -> tuple[float, float]:
     std, mean = torch.std_mean(tensor if tensor.is_floating_point() else tensor.float(), correction=0)
     return std.item(), mean.item()
+
+
+def _std_and_length(tensor: torch.Tensor) -> tuple[float, float]:
+    std, mean = _spread(tensor)
+    return std, math.hypot(std, mean) * math.sqrt(tensor.numel())
 
 
 def _attach(network: nn.Module, planned: Plan) -> list[_Reading]:
@@ -114,10 +117,9 @@ def _gradient_shares(readings: list[_Reading]) -> list[tuple[_Reading, float]]:
     for reading in reversed(readings):
         layer = reading.layer
         if takes_initializer(reading.module) and reference:
-            shares.append((reading, reading.gradient_length / reference))
-        if isinstance(
-            layer.spec, AvgPoolSpec | AdaptiveAvgPoolSpec
-        ):  # it spreads the gradient, and weights sum it again
+            shares.append((reading, min(reading.output_gradient_length, reading.input_gradient_length) / reference))
+        # An average pool spreads the gradient out, and the weights before it sum it again.
+        if isinstance(layer.spec, AvgPoolSpec | AdaptiveAvgPoolSpec):
             reference *= math.sqrt(math.prod(layer.output_shape) / math.prod(layer.input_shape))
     return shares[::-1]
 
@@ -176,8 +178,7 @@ def probe(request: ProbeRequest, limits: Limits) -> ProbeReply:
         raise InvalidInput("an empty input has no statistics; give every axis a size of at least 1", "/input_shape")
     limits.check("max_numbers", cells(request.input_shape), "/input_shape")
     with at("network"):
-        for layer in planned.leaves():
-            check_batch_statistics(layer, training=True)
+        check_batch_statistics(planned, training=True)
 
     torch.manual_seed(request.seed)
     with torch_refusals("/network"):

@@ -11,6 +11,7 @@ from torch import nn
 
 from schemas.jobs import EpochMetrics, JobSpec, Progress, Scores
 from services.formulas.averages import shares
+from services.formulas.losses import Criterion
 from services.formulas.schedules import Rates, fit_schedule
 from services.training.batches import TrainingSet
 from services.training.step import Stepper, WeightAverage
@@ -78,7 +79,7 @@ def _is_finite(network: nn.Module) -> bool:
 
 def train(
     network: nn.Module,
-    criterion: Callable[[torch.Tensor, torch.Tensor], torch.Tensor],
+    criterion: Criterion,
     data: TrainingSet,
     validate: Validate | None,
     spec: JobSpec,

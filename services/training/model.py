@@ -16,12 +16,12 @@ from schemas.limits import Limits
 from schemas.losses import Loss
 from schemas.tensors import Array
 from services.datasets.preprocessing import Preprocessing, as_columns
+from services.formulas.losses import Criterion
 from services.networks.build import build
 from services.networks.plan import plan
 from services.networks.tree import Plan
 from services.training.batches import Feed, batch_sizes
 from services.training.scores import (
-    Criterion,
     build_criterion,
     classification_scores,
     probabilities,

@@ -1,15 +1,11 @@
 """From a network's outputs to a loss, predictions and scores."""
 
-from collections.abc import Callable
-
 import torch
 
 from schemas.jobs import Scores
 from schemas.losses import BceLoss, ClassLoss, LossSpec, PoissonNllLoss
 from services.datasets.preprocessing import Scaling
-from services.formulas.losses import build_loss
-
-Criterion = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
+from services.formulas.losses import Criterion, build_loss
 
 
 def _weighted_mean(spec: ClassLoss, classes: int, device: torch.device) -> Criterion:

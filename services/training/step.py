@@ -1,7 +1,6 @@
 """One update. Nothing here waits for the device, so a GPU's queue stays full."""
 
 import copy
-from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
@@ -10,6 +9,7 @@ from torch import nn
 
 from schemas.jobs import JobSpec
 from schemas.optimizers import SgdOptimizer
+from services.formulas.losses import Criterion
 from services.formulas.optimizers import bare_step, build_optimizer
 from services.formulas.tensors import torch_dtype
 
@@ -34,9 +34,7 @@ class WeightAverage:
 class Stepper:
     """Forward, backward, clipping and the optimizer's update, in the job's precision."""
 
-    def __init__(
-        self, network: nn.Module, criterion: Callable[[torch.Tensor, torch.Tensor], torch.Tensor], spec: JobSpec
-    ) -> None:
+    def __init__(self, network: nn.Module, criterion: Criterion, spec: JobSpec) -> None:
         self._network, self._criterion, self._max_norm = network, criterion, spec.clip_grad_norm
         self._parameters = list(network.parameters())
         device = self._parameters[0].device.type

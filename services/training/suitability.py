@@ -64,8 +64,8 @@ def check_network(batch: Plan, dataset: Dataset, loss: LossSpec) -> None:
         )
     if vocabulary := vocabulary_size(batch):
         check_indices(dataset, vocabulary)
+    check_batch_statistics(batch, training=True)
     for layer in batch.leaves():
-        check_batch_statistics(layer, training=True)
         if isinstance(layer.spec, BatchNormLayer) and not layer.spec.track_running_stats:
             detail = "without running statistics, each prediction would depend on the other rows sent; leave this true"
             raise InvalidInput(detail, f"{layer.path}/track_running_stats")
