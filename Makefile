@@ -31,9 +31,9 @@ constraints: ## Pin what .venv holds now
 .venv/.service: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet "pip>=25.1"
-	$(INSTALL) --editable .
+	$(INSTALL) --editable ".[onnx]"
 	touch $@
 
 .venv/.dev: .venv/.service
-	$(INSTALL) --group dev
+	$(INSTALL) --editable ".[onnx,postgres,ray,s3]" --group dev
 	touch $@

@@ -23,8 +23,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app.errors import as_problem
 from app.runtime import Context, runtime_of
 from app.wire import parse, respond
-from schemas.base import brief, suggest
-from schemas.errors import InvalidInput, ModelmathError, json_pointer
+from schemas.errors import ModelmathError
 from schemas.limits import Countable, Limits
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
@@ -41,7 +40,7 @@ def _declared_size(request: Request) -> int:
     return -1 if b"transfer-encoding" in headers else int(headers.get(b"content-length", 0))
 
 
-def _bounded(request: Request, limit: Countable) -> Request:
+def bounded(request: Request, limit: Countable) -> Request:
     """The request with its body capped. FastAPI's `max_body_size` answers in plain text, and names no limit."""
     limits, declared, received = runtime_of(request).context.limits, _declared_size(request), 0
     limits.check(limit, declared)
@@ -94,7 +93,7 @@ class HeavyRoute(APIRoute):
         media_type = getattr(self.response_class, "media_type", "application/json")
 
         async def handle(request: Request) -> Response:
-            return Response(await self.answer(_bounded(request, "max_body_bytes")), media_type=media_type)
+            return Response(await self.answer(bounded(request, "max_body_bytes")), media_type=media_type)
 
         return handle
 
@@ -166,7 +165,7 @@ class JsonRoute(APIRoute):
         call_endpoint = super().get_route_handler()
 
         async def handle(request: Request) -> Response:
-            runtime, body = runtime_of(request), await _bounded(request, "max_body_bytes").body()
+            runtime, body = runtime_of(request), await bounded(request, "max_body_bytes").body()
             arguments = (body, _body_type(self.endpoint), runtime.context.limits)
             MutableHeaders(scope=request.scope)["content-type"] = "application/json"
             parsed = _ParsedRequest(request.scope)
@@ -174,28 +173,5 @@ class JsonRoute(APIRoute):
                 parse(*arguments) if len(body) <= LIGHT_BODY_BYTES else await runtime.pool.run(parse, *arguments)
             )
             return await call_endpoint(parsed)
-
-        return handle if self.body_field else call_endpoint
-
-
-class UploadRoute(APIRoute):
-    """An ordinary route whose files are spooled to disk, up to the limit on uploads."""
-
-    def get_route_handler(self) -> Handler:
-        call_endpoint, fields = super().get_route_handler(), [field.name for field in self.dependant.body_params]
-
-        async def handle(request: Request) -> Response:
-            request = _bounded(request, "max_upload_bytes")
-            async with request.form(max_files=8, max_fields=8) as form:  # read here, or FastAPI makes a 413 a 400
-                for name, value in form.multi_items():
-                    if name not in fields:
-                        raise InvalidInput(
-                            f"unknown field {brief(name)}. {suggest(name, fields)}", json_pointer(name[:100])
-                        )
-                    if value and isinstance(value, str):
-                        raise InvalidInput(
-                            f"this must be a file, not the text {brief(value)}; in curl, -F {name}=@path", f"/{name}"
-                        )
-                return await call_endpoint(request)
 
         return handle if self.body_field else call_endpoint

@@ -16,7 +16,7 @@ from schemas.limits import MIB, Limits
 from services.jobs.dispatcher import Dispatcher
 from services.jobs.executors import LocalExecutor
 from services.jobs.stores import Stores
-from services.pool import CalculationPool
+from services.pool import CalculationPool, FilePool
 from services.processes import reuse_freed_memory
 from services.training.devices import find_gpus
 
@@ -39,6 +39,7 @@ class Context:
 class Runtime:
     context: Context
     pool: CalculationPool
+    file_pool: FilePool
     dispatcher: Dispatcher
 
 
@@ -47,16 +48,17 @@ async def start_runtime(settings: Settings) -> AsyncIterator[Runtime]:
     torch.set_num_threads(1)  # only small tensors are computed in this process
     reuse_freed_memory(up_to=64 * MIB)
     context = Context(settings.data_dir, settings.limits())
-    pool = CalculationPool(context.limits)
+    pool, file_pool = CalculationPool(context.limits), FilePool(context.limits)
     dispatcher = Dispatcher(context.stores.attempts, LocalExecutor(context.data_dir), find_gpus())
     async with AsyncExitStack() as stack:
         stack.callback(context.stores.database.close)
         await asyncio.to_thread(context.stores.set_up)
         stack.callback(pool.stop)
+        stack.callback(file_pool.stop)
         await asyncio.to_thread(pool.start)
         dispatcher.start()
         stack.callback(dispatcher.stop)
-        yield Runtime(context, pool, dispatcher)
+        yield Runtime(context, pool, file_pool, dispatcher)
 
 
 def runtime_of(request: Request) -> Runtime:

@@ -17,8 +17,8 @@ import torch
 from torch.nn import functional
 from torch.utils.data import DataLoader, TensorDataset, random_split
 
-from schemas.jobs import JobSpec
 from schemas.limits import Limits
+from schemas.training import JobSpec
 from services.formulas.schedules import fit_schedule
 from services.networks.build import build
 from services.networks.plan import plan

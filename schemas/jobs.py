@@ -1,130 +1,13 @@
-"""Training jobs."""
+"""Training jobs: their state and history."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import Field
+from schemas.base import Notice, Reply
+from schemas.training import EpochMetrics, JobSpec, JobSummary, Progress
 
-from schemas.averages import Average
-from schemas.base import (
-    Count,
-    Decay,
-    Model,
-    Notice,
-    Number,
-    Omittable,
-    Positive,
-    Reply,
-    Seed,
-    example,
-    integer,
-    written_as,
-)
-from schemas.datasets import DatasetId
-from schemas.initializers import Initializer
-from schemas.layers.blocks import Network
-from schemas.losses import Loss
-from schemas.optimizers import Optimizer
-from schemas.schedules import Schedule
-
-Task = Literal["classification", "regression"]
-Precision = Literal["auto", "float32", "bfloat16", "float16"]
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 ACTIVE: tuple[Status, ...] = ("queued", "running")
-
-Epochs = Annotated[int, *integer(1, 1_000_000)]
-Device = Annotated[
-    str, Field(pattern=r"^(auto|cpu|cuda(:(0|[1-9][0-9]{0,2}))?)$"), written_as("auto, cpu, cuda or cuda:N")
-]
-Validation = Annotated[Decay | DatasetId, written_as("a share from 0 up to but not including 1, or a dataset's id")]
-
-
-class JobRequest(Model):
-    """Only `dataset` is needed: whatever is left out is chosen to suit the data."""
-
-    model_config = example(dataset="digits")
-
-    dataset: DatasetId
-    target: Annotated[str, Field(max_length=1000)] | None = None
-    task: Task | None = None
-    """Follows from the loss, else from the targets."""
-    network: Network | None = None
-    initializer: Initializer | None = None
-    """Sets the weights of linear, convolution and recurrent layers, and zeroes their biases."""
-    loss: Loss | None = None
-    optimizer: Optimizer | None = None
-    schedule: Schedule | None = None
-    """Constant if you name an `optimizer`."""
-    average: Average | None = None
-    """The averaged weights are the ones validated and kept."""
-    epochs: Epochs | None = None
-    batch_size: Count | None = None
-    clip_grad_norm: Positive | None = None
-    validation: Validation = 0.1
-    """A share of the rows (shuffled and stratified), 0 for none, or a dataset's id."""
-    patience: Count | None = None
-    """Stop after this many epochs without a better validation loss. None if you name `epochs`."""
-    keep: Literal["best", "last"] | None = None
-    """`best`, by validation loss, when there is validation."""
-    seed: Seed = 0
-    device: Device = "auto"
-    precision: Precision = "auto"
-    threads: Annotated[int, *integer(1, 1024)] | None = None
-    """CPU threads. The count changes the last bits of the result."""
-    name: Annotated[str, Field(max_length=200)] | None = None
-
-
-class JobSpec(JobRequest):
-    """A job with every choice made. The worker settles `device`, `precision` and `threads` when it starts."""
-
-    task: Task
-    network: Network
-    loss: Loss
-    optimizer: Optimizer
-    schedule: Schedule
-    epochs: Epochs
-    batch_size: Count
-    keep: Literal["best", "last"]
-
-
-class JobSummary(Reply):
-    """What follows from the spec and the data."""
-
-    train_rows: int
-    validation_rows: int
-    steps_per_epoch: int
-    parameter_count: int
-
-
-class Progress(Reply):
-    epoch: int = 0
-    """The epoch under way, from 1."""
-    step: int = 0
-    """Updates made so far."""
-    samples_per_second: float | None = None
-    seconds_left: float | None = None
-
-
-class Scores(Reply):
-    """Classification has the first two; regression the others, in the target's own units."""
-
-    accuracy: Omittable[Number] = None
-    f1: Omittable[Number] = None
-    """The mean over classes."""
-    rmse: Omittable[Number] = None
-    mae: Omittable[Number] = None
-    r2: Omittable[Number] = None
-
-
-class EpochMetrics(Scores):
-    """The scores are those of the validation rows."""
-
-    epoch: int
-    train_loss: Number
-    validation_loss: Number | None
-    lr: Number
-    """The rate of the epoch's first update."""
-    seconds: float
 
 
 class JobError(Reply):

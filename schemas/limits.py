@@ -48,6 +48,8 @@ class Limits(BaseModel):
     max_nesting: int = Field(32, gt=0)
     max_calculation_seconds: float = Field(30, gt=0)
     max_calculation_bytes: int = Field(2 * GIB, gt=0)
+    max_file_seconds: float = Field(3600, gt=0)
+    max_file_memory_bytes: int = Field(16 * GIB, gt=0)
     max_queued_jobs: int = Field(1_000, gt=0)
     max_waiting_calculations: int = Field(64, ge=0)
 

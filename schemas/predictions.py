@@ -6,8 +6,8 @@ from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 
 from schemas.base import Model, Number, Omittable, Reply, example, invalid
 from schemas.datasets import DatasetId, Label
-from schemas.jobs import Scores
 from schemas.tensors import Array, ReplyTensor, Tensor, TensorRequest
+from schemas.training import Scores
 
 
 class PredictRequest(TensorRequest):

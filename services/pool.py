@@ -35,13 +35,15 @@ def _prepare(threads: int, memory_cap: int) -> None:
 
 
 class CalculationPool:
+    _seconds, _memory = "max_calculation_seconds", "max_calculation_bytes"  # the limits on one task
+
     def __init__(self, limits: Limits) -> None:
         self._limits, self._in_flight = limits, 0
         self._workers = min(max(usable_cores(), 2), 4)
         self._pool = self._new_pool()
 
     def _new_pool(self) -> ProcessPool:
-        settings = (max(usable_cores() // self._workers, 1), self._limits.max_calculation_bytes)
+        settings = (max(usable_cores() // self._workers, 1), getattr(self._limits, self._memory))
         return ProcessPool(self._workers, initializer=_prepare, initargs=settings, context=FORKSERVER)
 
     def start(self) -> None:
@@ -64,10 +66,10 @@ class CalculationPool:
         self._in_flight += 1
         try:
             return await asyncio.wrap_future(
-                self._pool.schedule(function, arguments, timeout=limits.max_calculation_seconds)
+                self._pool.schedule(function, arguments, timeout=getattr(limits, self._seconds))
             )
         except TimeoutError:
-            detail = f"the calculation ran out of seconds; ask for less. {limits.describe('max_calculation_seconds')}"
+            detail = f"the calculation ran out of seconds; ask for less. {limits.describe(self._seconds)}"
             raise InvalidInput(detail) from None
         except BrokenExecutor:
             raise Busy("the calculation processes are restarting; try again") from None
@@ -76,7 +78,13 @@ class CalculationPool:
             if not (isinstance(error, ProcessExpired) or is_out_of_memory(error)):
                 raise
             cause = "ended its process, most likely for lack" if isinstance(error, ProcessExpired) else "ran out"
-            detail = f"the calculation {cause} of memory; ask for less. {limits.describe('max_calculation_bytes')}"
+            detail = f"the calculation {cause} of memory; ask for less. {limits.describe(self._memory)}"
             raise InvalidInput(detail) from None
         finally:
             self._in_flight -= 1
+
+
+class FilePool(CalculationPool):
+    """For work that grows with a file: reading an upload, predicting a dataset, exporting a model."""
+
+    _seconds, _memory = "max_file_seconds", "max_file_memory_bytes"

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, File, Query, Request, Response, UploadFile
 
-from app.routes import UploadRoute
 from app.runtime import ContextDep
+from app.uploads import UploadRoute
 from schemas.base import Page, PageQuery
 from schemas.datasets import Dataset
 

@@ -11,7 +11,8 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from app.routes import JsonRoute
 from app.runtime import Context, ContextDep, runtime_of
 from schemas.base import MAX_SIZE, Page, PageQuery
-from schemas.jobs import Job, JobMetrics, JobRequest
+from schemas.jobs import Job, JobMetrics
+from schemas.training import JobRequest
 from services.training.resolve import ResolvedJob
 
 router = APIRouter(route_class=JsonRoute, prefix="/jobs", tags=["Jobs"])

@@ -13,7 +13,8 @@ from typing import Any
 from sqlalchemy import Connection, Row, select
 
 from schemas.errors import InvalidInput
-from schemas.jobs import EpochMetrics, JobError, Progress
+from schemas.jobs import JobError
+from schemas.training import EpochMetrics, Progress
 from services.jobs.database import Database
 from services.jobs.records import EventKind, add_events, set_status, update_job
 from services.jobs.tables import epochs, jobs

@@ -9,8 +9,9 @@ from ulid import ULID
 from schemas.base import Page, PageQuery
 from schemas.datasets import Dataset
 from schemas.errors import Conflict
-from schemas.jobs import ACTIVE, Job, JobMetrics, JobRequest, Progress
+from schemas.jobs import ACTIVE, Job, JobMetrics
 from schemas.limits import Limits
+from schemas.training import JobRequest, Progress
 from services.jobs.database import Database
 from services.jobs.dataset_store import find_dataset
 from services.jobs.records import Event, find_job, job_folder, set_status

@@ -9,8 +9,9 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
-from schemas.jobs import EpochMetrics, JobError, Progress
+from schemas.jobs import JobError
 from schemas.limits import GIB
+from schemas.training import EpochMetrics, Progress
 from services.formulas.tensors import is_out_of_memory
 from services.jobs.attempts import Attempt, Attempts, Superseded
 from services.jobs.records import job_folder

@@ -8,9 +8,9 @@ import torch
 from torch import nn
 
 from schemas.datasets import Dataset
-from schemas.jobs import EpochMetrics, JobSpec, Scores
 from schemas.losses import PoissonNllLoss
 from schemas.tensors import Array
+from schemas.training import EpochMetrics, JobSpec, Scores
 from services.datasets.preprocessing import Preprocessing, Scaling, as_columns
 from services.datasets.samples import Samples
 from services.datasets.splits import held_out_count, split

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from schemas.jobs import EpochMetrics, JobSpec, Progress, Scores
+from schemas.training import EpochMetrics, JobSpec, Progress, Scores
 from services.formulas.averages import shares
 from services.formulas.losses import Criterion
 from services.formulas.schedules import Rates, fit_schedule

@@ -10,11 +10,11 @@ import torch
 from pydantic import BaseModel
 from torch import nn
 
-from schemas.jobs import Scores
 from schemas.layers.blocks import Network
 from schemas.limits import Limits
 from schemas.losses import Loss
 from schemas.tensors import Array
+from schemas.training import Scores
 from services.datasets.preprocessing import Preprocessing, as_columns
 from services.formulas.losses import Criterion
 from services.networks.build import build

@@ -6,11 +6,11 @@ from schemas.averages import EmaAverage
 from schemas.base import Notice, brief
 from schemas.datasets import Dataset
 from schemas.errors import InvalidInput, at
-from schemas.jobs import JobRequest, JobSpec, JobSummary, Task
 from schemas.layers.norms import BatchNormLayer
 from schemas.limits import Limits
 from schemas.losses import LossSpec
 from schemas.schedules import ConstantSchedule, PlateauSchedule
+from schemas.training import JobRequest, JobSpec, JobSummary, Task
 from services import advice
 from services.datasets.compatibility import check_targets
 from services.datasets.splits import held_out_count

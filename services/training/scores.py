@@ -2,8 +2,8 @@
 
 import torch
 
-from schemas.jobs import Scores
 from schemas.losses import BceLoss, ClassLoss, LossSpec, PoissonNllLoss
+from schemas.training import Scores
 from services.datasets.preprocessing import Scaling
 from services.formulas.losses import Criterion, build_loss
 

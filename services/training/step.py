@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from schemas.jobs import JobSpec
 from schemas.optimizers import SgdOptimizer
+from schemas.training import JobSpec
 from services.formulas.losses import Criterion
 from services.formulas.optimizers import bare_step, build_optimizer
 from services.formulas.tensors import torch_dtype

@@ -3,8 +3,8 @@
 import torch
 from torch import nn
 
-from schemas.jobs import Precision
 from schemas.tensors import cells
+from schemas.training import Precision
 from services.networks.tree import Plan
 
 _MACS_PER_SAMPLE_FOR_BFLOAT16 = 200_000  # below it, the casts cost more than they save

@@ -30,8 +30,9 @@ def test_schemathesis_finds_no_500_and_no_reply_outside_its_schema(tmp_path):
         options = ["--seed=1", "--max-examples=30", "--phases=examples,fuzzing", "--suppress-health-check=all"]
 
         report = run("st", "run", f"{service.base_url}/openapi.json", f"--checks={CHECKS}", *options, cwd=tmp_path)
+        operations = sum(map(len, service.get("/openapi.json").json()["paths"].values()))
 
-    assert "Tested: 31" in report
+    assert f"Tested: {operations}" in report
 
 
 def test_a_generated_client_calls_each_calculator(service, tmp_path, monkeypatch):

@@ -7,8 +7,9 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from schemas.jobs import JobError, JobRequest, Progress
+from schemas.jobs import JobError
 from schemas.limits import Limits
+from schemas.training import JobRequest, Progress
 from services.jobs import job_store
 from services.jobs.attempts import Superseded
 from services.jobs.dispatcher import Dispatcher

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.optim import swa_utils
 
-from schemas.jobs import JobSpec, Scores
+from schemas.training import JobSpec, Scores
 from services.training.batches import Feed, TrainingSet, batch_sizes
 from services.training.loop import Diverged, train
 from services.training.step import Stepper
