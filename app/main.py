@@ -9,7 +9,7 @@ from app import PRELOADED, __version__
 from app.access import AccessRule
 from app.docs import REFUSALS, serve_docs
 from app.errors import answer_errors_as_problems
-from app.routers import calculators, catalog, datasets, health, jobs, predictions
+from app.routers import calculators, catalog, datasets, health, jobs, metrics, predictions
 from app.routes import Shortcut
 from app.runtime import Runtime, start_runtime
 from app.settings import Settings
@@ -49,6 +49,7 @@ def create_app(settings: Settings) -> FastAPI:
         catalog.router,
         datasets.router,
         jobs.router,
+        metrics.router,
         predictions.router,
     ):
         app.include_router(router, prefix="/v1", responses=REFUSALS)

@@ -11,7 +11,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from app.routes import JsonRoute
 from app.runtime import Context, ContextDep, runtime_of
 from schemas.base import MAX_SIZE, Page, PageQuery
-from schemas.jobs import Job, JobMetrics
+from schemas.jobs import Job
 from schemas.training import JobRequest
 from services.training.resolve import ResolvedJob
 
@@ -59,12 +59,6 @@ def cancel_job(job_id: str, context: ContextDep, request: Request) -> Job:
     job = context.stores.jobs.cancel(job_id)
     runtime_of(request).dispatcher.wake()
     return job
-
-
-@router.get("/{job_id}/metrics")
-def get_job_metrics(job_id: str, context: ContextDep) -> JobMetrics:
-    """Give the metrics of every finished epoch."""
-    return context.stores.jobs.metrics(job_id)
 
 
 # The dependency gives an unknown job its 404 before the stream starts.
