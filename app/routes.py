@@ -21,6 +21,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.errors import as_problem
+from app.formats import MEDIA_TYPES, describe_formats, requested_format
 from app.runtime import Context, runtime_of
 from app.wire import parse, respond
 from schemas.errors import ModelmathError
@@ -63,37 +64,49 @@ def _body_type(endpoint: Endpoint) -> type[BaseModel]:
     return model
 
 
-def calculate(endpoint: Endpoint, body: bytes, context: Context, path: dict[str, str]) -> bytes:
+def calculate(
+    endpoint: Endpoint, body: bytes, context: Context, path: dict[str, str], file_format: str = "json"
+) -> bytes:
     """From the bytes of a request to the bytes of its reply."""
     request = parse(body, _body_type(endpoint), context.limits)
     with np.errstate(all="ignore"):  # NaN and Infinity are answers here
         reply = endpoint(body=request, context=context, **path)
-    return reply.encode() if isinstance(reply, str) else respond(reply, getattr(request, "encoding", "list"))
+    return respond(request, reply, file_format)[0]
 
 
-def _calculate_in_file(endpoint: Endpoint, file: Path, context: Context, path: dict[str, str]) -> None:
-    file.write_bytes(calculate(endpoint, file.read_bytes(), context, path))
+def _calculate_in_file(
+    endpoint: Endpoint, file: Path, context: Context, path: dict[str, str], file_format: str
+) -> None:
+    file.write_bytes(calculate(endpoint, file.read_bytes(), context, path, file_format))
 
 
 class HeavyRoute(APIRoute):
-    """For `def endpoint(body, context, **path)`. Parsing, computing and writing all happen in the pool."""
+    """For `def endpoint(body, context, **path)`. Parsing, computing and writing all happen in the pool.
 
-    async def answer(self, request: Request) -> bytes | memoryview:
+    It offers every format that the endpoint's reply has.
+    """
+
+    def __init__(self, path: str, endpoint: Endpoint, **options: Any) -> None:
+        self._reply_type = get_type_hints(endpoint)["return"]
+        options["openapi_extra"] = describe_formats(self._reply_type) | (options.get("openapi_extra") or {})
+        super().__init__(path, endpoint, **options)
+
+    async def answer(self, request: Request, file_format: str) -> bytes | memoryview:
         # Body and reply go by file: a pipe is several times slower, and a waiting request then holds no memory.
         runtime = runtime_of(request)
         with tempfile.NamedTemporaryFile(prefix="modelmath-") as file:
             async for chunk in request.stream():
                 file.write(chunk)
             file.flush()
-            arguments = (self.endpoint, Path(file.name), runtime.context, request.path_params)
+            arguments = (self.endpoint, Path(file.name), runtime.context, request.path_params, file_format)
             await runtime.pool.run(_calculate_in_file, *arguments)
             return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
     def get_route_handler(self) -> Handler:
-        media_type = getattr(self.response_class, "media_type", "application/json")
-
         async def handle(request: Request) -> Response:
-            return Response(await self.answer(bounded(request, "max_body_bytes")), media_type=media_type)
+            file_format = requested_format(request, self._reply_type)
+            content = await self.answer(bounded(request, "max_body_bytes"), file_format)
+            return Response(content, media_type=MEDIA_TYPES[file_format])
 
         return handle
 
@@ -120,12 +133,12 @@ def _light(context: Context) -> Context:
 class LightRoute(HeavyRoute):
     """For work that grows only with its count of numbers: a small request is answered on the event loop."""
 
-    async def answer(self, request: Request) -> bytes | memoryview:
-        if _declared_size(request) in range(LIGHT_BODY_BYTES):
+    async def answer(self, request: Request, file_format: str) -> bytes | memoryview:
+        if file_format == "json" and _declared_size(request) in range(LIGHT_BODY_BYTES):
             with suppress(_TooHeavy):
                 context = _light(runtime_of(request).context)
                 return calculate(self.endpoint, await request.body(), context, request.path_params)
-        return await super().answer(request)
+        return await super().answer(request, file_format)
 
 
 class Shortcut:

@@ -12,10 +12,13 @@ import pydantic_core
 from pydantic import BaseModel, ValidationError
 
 from app.errors import invalid_input
+from app.formats import MEDIA_TYPES
 from schemas.base import Encoding
 from schemas.errors import InvalidInput
 from schemas.limits import Limits
-from schemas.tensors import Array, NumberBudget
+from schemas.tensors import Array, NumberBudget, TensorRequest
+from services.plots.spreadsheet import write_csv
+from services.plots.views import VIEWS
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -60,6 +63,21 @@ def _write(encoding: Encoding, value: object) -> object:
     return _packed(value) if encoding == "base64" else _listed(value)
 
 
-def respond(reply: BaseModel, encoding: Encoding) -> bytes:
-    """Write a reply as JSON, with its tensors as lists or packed."""
-    return orjson.dumps(reply.model_dump(), default=partial(_write, encoding))
+def _content(request: BaseModel | None, reply: BaseModel | str, file_format: str) -> bytes:
+    if isinstance(reply, str):
+        return reply.encode()
+    if file_format == "json":
+        encoding: Encoding = request.encoding if isinstance(request, TensorRequest) else "list"
+        return orjson.dumps(reply.model_dump(), default=partial(_write, encoding))
+    table, draw = VIEWS[type(reply)]
+    if file_format == "csv":
+        return write_csv(table(request, reply))
+    from services.plots.canvas import render  # here, so that only the pool loads matplotlib
+
+    assert draw is not None
+    return render(lambda canvas: draw(canvas, request, reply), file_format)
+
+
+def respond(request: BaseModel | None, reply: BaseModel | str, file_format: str = "json") -> tuple[bytes, str]:
+    """Write a reply in one of its formats, and give its media type. Tables and plots belong in the pool."""
+    return _content(request, reply, file_format), MEDIA_TYPES[file_format]

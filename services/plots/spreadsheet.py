@@ -1,0 +1,63 @@
+"""Tables as CSV that both a program and a spreadsheet read correctly."""
+
+import codecs
+import io
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from schemas.errors import InvalidInput
+from schemas.tensors import Array
+
+Column = Array | Sequence[Any] | pl.Series
+Table = Mapping[str, Column]
+
+MOST_COLUMNS = 16_384  # what a spreadsheet holds
+
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+_NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+
+
+def check_width(columns: int) -> None:
+    if columns > MOST_COLUMNS:
+        detail = f"this table would have {columns:,} columns, and a spreadsheet holds {MOST_COLUMNS:,}; ask for json"
+        raise InvalidInput(detail, "/format")
+
+
+def columns_of(records: Sequence[object], names: Iterable[str]) -> dict[str, list[Any]]:
+    """A row for each record, and a column for each of these attributes."""
+    return {name: [getattr(record, name) for record in records] for name in names}
+
+
+def _series(name: str, column: Column) -> pl.Series:
+    if isinstance(column, np.ndarray):
+        # Narrow floats are widened, as in JSON: the shortest digits of a float32 would read back as another float64.
+        return pl.Series(name, column.astype(np.float64, copy=False) if column.dtype.kind == "f" else column)
+    if isinstance(column, list) and set(map(type, column)) == {int} and max(map(abs, column)) >= 2**63:
+        return pl.Series(name, list(map(str, column)))
+    return pl.Series(name, column, strict=False)
+
+
+def _cells(series: pl.Series) -> pl.Series:
+    if series.dtype == pl.String:  # an apostrophe keeps a spreadsheet from running the cell
+        runs = series.str.contains(_FORMULA) & ~series.str.contains(_NUMBER)
+        return ("'" + series).zip_with(runs, series).alias(series.name) if runs.any() else series
+    if series.dtype.is_float() and series.is_infinite().any():
+        return series.cast(pl.String).str.replace("inf", "Infinity", literal=True)
+    return series
+
+
+def write_csv(table: Table) -> bytes:
+    """Write a table whose column names start with a word of ours. Numbers read back exactly.
+
+    >>> print(write_csv({"label": ["=1+1", "-3"], "value": np.array([0.1, -np.inf])}).decode(), end="")
+    label,value
+    '=1+1,0.1
+    -3,-Infinity
+    """
+    file = io.BytesIO()
+    pl.DataFrame([_cells(_series(name, column)) for name, column in table.items()]).write_csv(file)
+    text = file.getvalue()
+    return text if text.isascii() else codecs.BOM_UTF8 + text  # without the mark, Excel guesses a legacy encoding
