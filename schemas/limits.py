@@ -19,6 +19,7 @@ Countable = Literal[
     "max_nesting",
     "max_queued_jobs",
     "max_waiting_calculations",
+    "max_pending_bytes",
 ]
 
 _REFUSALS: dict[Countable, tuple[type[ModelmathError], str]] = {
@@ -31,6 +32,7 @@ _REFUSALS: dict[Countable, tuple[type[ModelmathError], str]] = {
     "max_nesting": (InvalidInput, "levels of nested blocks; flatten them"),
     "max_queued_jobs": (Busy, "queued jobs; try again when some have finished"),
     "max_waiting_calculations": (Busy, "heavy calculations waiting; try again shortly"),
+    "max_pending_bytes": (Busy, "bytes on their way to or from all clients; try again shortly"),
 }
 
 
@@ -52,6 +54,8 @@ class Limits(BaseModel):
     max_file_memory_bytes: int = Field(16 * GIB, gt=0)
     max_queued_jobs: int = Field(1_000, gt=0)
     max_waiting_calculations: int = Field(64, ge=0)
+    max_pending_bytes: int = Field(4 * GIB, gt=0)
+    max_stall_seconds: float = Field(60, gt=0)
 
     def check(self, limit: Countable, amount: int, pointer: str = "") -> None:
         """Refuse an amount that is past its limit."""
