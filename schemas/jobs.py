@@ -6,8 +6,8 @@ from typing import Literal
 from schemas.base import Notice, Reply
 from schemas.training import EpochMetrics, JobSpec, JobSummary, Progress
 
-Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
-ACTIVE: tuple[Status, ...] = ("queued", "running")
+Status = Literal["queued", "running", "paused", "succeeded", "failed", "cancelled"]
+ACTIVE: tuple[Status, ...] = ("queued", "running", "paused")
 
 
 class JobError(Reply):

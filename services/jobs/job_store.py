@@ -1,7 +1,7 @@
 """Jobs, as clients see them."""
 
 import time
-from typing import Any
+from typing import Any, get_args
 
 from sqlalchemy import Connection, Row, func, select
 from ulid import ULID
@@ -9,7 +9,7 @@ from ulid import ULID
 from schemas.base import Page, PageQuery
 from schemas.datasets import Dataset
 from schemas.errors import Conflict
-from schemas.jobs import ACTIVE, Job, JobMetrics
+from schemas.jobs import ACTIVE, Job, JobMetrics, Status
 from schemas.limits import Limits
 from schemas.training import JobRequest, Progress
 from services.jobs.database import Database
@@ -79,6 +79,12 @@ class JobStore:
     def page(self, query: PageQuery) -> Page[Job]:
         rows, cursor = self._database.page(jobs, query)
         return Page[Job](items=list(map(_as_job, rows)), next=cursor)
+
+    def counts(self) -> dict[Status, int]:
+        """How many jobs have each status. It reads an index, and no rows."""
+        with self._database.read() as connection:
+            found = dict(connection.execute(select(jobs.c.status, func.count()).group_by(jobs.c.status)).all())
+        return {status: found.get(status, 0) for status in get_args(Status)}
 
     def cancel(self, job_id: str) -> Job:
         """End a job. From this moment its worker can write nothing; the dispatcher then stops it."""
