@@ -123,6 +123,16 @@ class Rates:
         self._schedule, self.lr = schedule, lr
         self._units_seen, self._bad_units, self._cooldown, self._best = 0, 0, 0, math.inf
 
+    def state_dict(self) -> dict[str, float]:
+        counts = {"units_seen": self._units_seen, "bad_units": self._bad_units, "cooldown": self._cooldown}
+        return {"lr": self.lr, "best": self._best, **counts}
+
+    def load_state_dict(self, state: dict[str, float]) -> None:
+        self.lr, self._best = state["lr"], state["best"]
+        self._units_seen, self._bad_units, self._cooldown = (
+            int(state[name]) for name in ("units_seen", "bad_units", "cooldown")
+        )
+
     def between(self, start: int, stop: int) -> Array:
         """The rate of each update from `start` up to `stop`."""
         return self._schedule.rates(self.lr, np.arange(start, stop))

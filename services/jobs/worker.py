@@ -18,12 +18,12 @@ from services.jobs.records import job_folder
 from services.jobs.stores import Stores
 from services.processes import become_child, reuse_freed_memory, usable_cores
 from services.training.fit import choose_hardware, fit
-from services.training.loop import REPORT_SECONDS, Diverged
+from services.training.loop import REPORT_SECONDS, Diverged, Observer
 
 log = logging.getLogger(__name__)
 
 
-class _Reporter:
+class _Reporter(Observer):
     """Renews the lease and stores the loop's news from its own thread, so that training never waits for the disk."""
 
     def __init__(self, attempts: Attempts, attempt: Attempt) -> None:

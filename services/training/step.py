@@ -12,6 +12,7 @@ from schemas.training import JobSpec
 from services.formulas.losses import Criterion
 from services.formulas.optimizers import bare_step, build_optimizer
 from services.formulas.tensors import torch_dtype
+from services.training.checkpoints import Tensors, joined, part
 
 
 def _floating_state(network: nn.Module) -> list[torch.Tensor]:
@@ -70,3 +71,25 @@ class Stepper:
         for parameter in self._parameters:
             parameter.grad = None
         return loss.detach()
+
+    def state_dict(self) -> Tensors:
+        """The optimizer's buffers by parameter number, and the loss scale. The weights are the network's to give."""
+        parts = {str(number): self._optimizer.state[parameter] for number, parameter in enumerate(self._parameters)}
+        if self._scaler:
+            state = self._scaler.state_dict()
+            parts["scaler"] = {name: torch.tensor(state[name]) for name in ("scale", "_growth_tracker")}
+        return joined(parts)
+
+    def load_state_dict(self, state: Tensors) -> None:
+        fused = self._optimizer.param_groups[0].get("fused")
+        for number, parameter in enumerate(self._parameters):
+            for name, saved in part(state, str(number)).items():
+                if saved.shape == parameter.shape:
+                    # A fused kernel walks memory, so a buffer must have its parameter's strides.
+                    buffer = torch.empty_like(parameter).copy_(saved)
+                else:  # a count of steps, which only fused kernels want on the device
+                    buffer = saved.to(parameter.device if fused else "cpu", copy=True)
+                self._optimizer.state[parameter][name] = buffer
+        if self._scaler:
+            scale = {name: saved.item() for name, saved in part(state, "scaler").items()}
+            self._scaler.load_state_dict(self._scaler.state_dict() | scale)

@@ -10,7 +10,7 @@ from torch.optim import swa_utils
 
 from schemas.training import JobSpec, Scores
 from services.training.batches import Feed, TrainingSet, batch_sizes
-from services.training.loop import Diverged, train
+from services.training.loop import Diverged, Observer, train
 from services.training.step import Stepper
 from services.training.tuning import tune
 
@@ -26,7 +26,7 @@ def device(request, monkeypatch):
     return torch.device(request.param)
 
 
-class Recorder:
+class Recorder(Observer):
     def __init__(self):
         self.progress, self.epochs = [], []
         self.on_progress, self.on_epoch = self.progress.append, self.epochs.append
