@@ -21,19 +21,24 @@ from schemas.errors import (
     NotFound,
     Problem,
     TooLarge,
+    TooSlow,
     json_pointer,
 )
+from services.logs import request_id
 
 MEDIA_TYPE = "application/problem+json"
 
-_STATUSES = {NotFound: 404, Conflict: 409, TooLarge: 413, InvalidInput: 422, Busy: 429}
+_STATUSES = {NotFound: 404, Conflict: 409, TooLarge: 413, InvalidInput: 422, Busy: 429, TooSlow: 408}
 _MOST_ERRORS = 20
 
 
 def problem(
     status: int, detail: str, errors: list[FieldError] | None = None, headers: Mapping[str, str] | None = None
 ) -> Response:
-    body = Problem(type="about:blank", title=HTTPStatus(status).phrase, status=status, detail=detail, errors=errors)
+    title = HTTPStatus(status).phrase
+    body = Problem(
+        type="about:blank", title=title, status=status, detail=detail, errors=errors, request_id=request_id.get()
+    )
     return Response(body.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
 
 
@@ -75,12 +80,12 @@ def as_problem(error: Exception) -> Response:
         case HTTPException():
             return problem(error.status_code, error.detail, headers=error.headers)
         case ClientDisconnect():
-            return problem(400, "the connection closed before the whole body had arrived; send it again")
+            return problem(400, "the connection closed before the request was answered; send it again")
         case OperationalError():
             return problem(503, "the database is busy or can't be reached; try again", headers={"Retry-After": "5"})
         case OSError(errno=errno.ENOSPC):
             return problem(507, "the server's disk is full; delete old jobs or datasets, and try again")
-    return problem(500, "the service failed on this request; its log has the details")
+    return problem(500, "the service failed on this request; its log has the details, under this request's id")
 
 
 async def _handle(_request: Request, error: Exception) -> Response:
@@ -88,5 +93,6 @@ async def _handle(_request: Request, error: Exception) -> Response:
 
 
 def answer_errors_as_problems(app: FastAPI) -> None:
-    for kind in (ModelmathError, RequestValidationError, HTTPException, ClientDisconnect, OperationalError, Exception):
+    """The expected ones. `RequestMonitor` logs and answers the rest."""
+    for kind in (ModelmathError, RequestValidationError, HTTPException, ClientDisconnect, OperationalError):
         app.add_exception_handler(kind, _handle)

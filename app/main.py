@@ -1,5 +1,6 @@
 """The application: `uvicorn app.main:app`."""
 
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -9,11 +10,15 @@ from app import PRELOADED, __version__
 from app.access import AccessRule
 from app.docs import REFUSALS, serve_docs
 from app.errors import answer_errors_as_problems
+from app.monitoring import monitor, take_over_server_logs
 from app.routers import calculators, catalog, datasets, health, jobs, metrics, predictions
 from app.routes import Shortcut
 from app.runtime import Runtime, start_runtime
 from app.settings import Settings
+from app.traffic import Backlog
 from services.processes import start_forkserver
+
+log = logging.getLogger(__name__)
 
 DESCRIPTION = """
 The math of neural networks. One spec works everywhere: what you simulate is what you train with.
@@ -30,6 +35,7 @@ def create_app(settings: Settings) -> FastAPI:
     async def lifespan(_app: FastAPI) -> AsyncIterator[dict[str, Runtime]]:
         start_forkserver(PRELOADED)
         async with start_runtime(settings) as runtime:
+            log.info("data is kept in %s", settings.data_dir)
             yield {"runtime": runtime}
 
     app = FastAPI(
@@ -57,8 +63,11 @@ def create_app(settings: Settings) -> FastAPI:
     serve_docs(app)
     answer_errors_as_problems(app)
     app.add_middleware(Shortcut, router=calculators.light, prefix="/v1")
-    app.add_middleware(AccessRule, key=settings.api_key.get_secret_value() if settings.api_key else None)  # outermost
+    app.add_middleware(Backlog, limits=settings.limits())
+    app.add_middleware(AccessRule, key=settings.api_key.get_secret_value() if settings.api_key else None)
+    monitor(app)
     return app
 
 
+take_over_server_logs()
 app = create_app(Settings())

@@ -18,11 +18,13 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
+from starlette.routing import get_route_path  # type: ignore[attr-defined]
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.errors import as_problem
 from app.formats import MEDIA_TYPES, describe_formats, requested_format
 from app.runtime import Context, runtime_of
+from app.traffic import declared_size, while_connected
 from app.wire import parse, respond
 from schemas.errors import ModelmathError
 from schemas.limits import Countable, Limits
@@ -35,15 +37,9 @@ LIGHT_BODY_BYTES = 2**17
 LIGHT_NUMBERS = 2**17
 
 
-def _declared_size(request: Request) -> int:
-    """The body's length, or −1 when it comes in chunks."""
-    headers = dict(request.scope["headers"])
-    return -1 if b"transfer-encoding" in headers else int(headers.get(b"content-length", 0))
-
-
 def bounded(request: Request, limit: Countable) -> Request:
     """The request with its body capped. FastAPI's `max_body_size` answers in plain text, and names no limit."""
-    limits, declared, received = runtime_of(request).context.limits, _declared_size(request), 0
+    limits, declared, received = runtime_of(request).context.limits, declared_size(request.scope), 0
     limits.check(limit, declared)
     if declared >= 0:  # the server holds the client to it
         return request
@@ -77,7 +73,10 @@ def calculate(
 def _calculate_in_file(
     endpoint: Endpoint, file: Path, context: Context, path: dict[str, str], file_format: str
 ) -> None:
-    file.write_bytes(calculate(endpoint, file.read_bytes(), context, path, file_format))
+    with file.open("r+b") as spool:  # never created here: it is deleted as soon as its client leaves
+        reply = calculate(endpoint, spool.read(), context, path, file_format)
+        spool.seek(0)
+        spool.truncate(spool.write(reply))
 
 
 class HeavyRoute(APIRoute):
@@ -94,12 +93,13 @@ class HeavyRoute(APIRoute):
     async def answer(self, request: Request, file_format: str) -> bytes | memoryview:
         # Body and reply go by file: a pipe is several times slower, and a waiting request then holds no memory.
         runtime = runtime_of(request)
+        runtime.pool.check_room()
         with tempfile.NamedTemporaryFile(prefix="modelmath-") as file:
             async for chunk in request.stream():
                 file.write(chunk)
             file.flush()
             arguments = (self.endpoint, Path(file.name), runtime.context, request.path_params, file_format)
-            await runtime.pool.run(_calculate_in_file, *arguments)
+            await while_connected(request, runtime.pool.run(_calculate_in_file, *arguments))
             return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
     def get_route_handler(self) -> Handler:
@@ -134,7 +134,7 @@ class LightRoute(HeavyRoute):
     """For work that grows only with its count of numbers: a small request is answered on the event loop."""
 
     async def answer(self, request: Request, file_format: str) -> bytes | memoryview:
-        if file_format == "json" and _declared_size(request) in range(LIGHT_BODY_BYTES):
+        if file_format == "json" and declared_size(request.scope) in range(LIGHT_BODY_BYTES):
             with suppress(_TooHeavy):
                 context = _light(runtime_of(request).context)
                 return calculate(self.endpoint, await request.body(), context, request.path_params)
@@ -150,7 +150,7 @@ class Shortcut:
         self._handlers = {("POST", prefix + route.path): route.get_route_handler() for route in light}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if (handle := self._handlers.get((scope.get("method", ""), scope.get("path", "")))) is None:
+        if scope["type"] != "http" or (handle := self._handlers.get((scope["method"], get_route_path(scope)))) is None:
             return await self._app(scope, receive, send)
         try:
             response = await handle(Request(scope, receive))

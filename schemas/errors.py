@@ -25,6 +25,10 @@ class TooLarge(ModelmathError):
     """A body or a file is past its size limit."""
 
 
+class TooSlow(ModelmathError):
+    """A client stopped sending in the middle of a body."""
+
+
 class Busy(ModelmathError):
     """A queue is full; the same request may succeed later."""
 
@@ -71,3 +75,4 @@ class Problem(BaseModel):
     status: int
     detail: str
     errors: list[FieldError] | None = Field(None, description="Present on every 422.")
+    request_id: str | None = Field(None, description="As in the `X-Request-ID` header and the service's log.")

@@ -19,6 +19,7 @@ from pebble import ProcessExpired, ProcessPool
 from schemas.errors import Busy, InvalidInput
 from schemas.limits import MIB, Limits
 from services.formulas.tensors import is_out_of_memory
+from services.logs import set_up_logs
 from services.processes import FORKSERVER, become_child, reuse_freed_memory, usable_cores
 
 T = TypeVar("T")
@@ -26,7 +27,10 @@ T = TypeVar("T")
 
 def _prepare(threads: int, memory_cap: int) -> None:
     become_child()
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])  # Pebble ends an overrun with it
+    # Pebble ends an overrun with SIGTERM. Its own handler is Python, which can't interrupt one long call to torch.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+    set_up_logs()
     reuse_freed_memory(up_to=128 * MIB)
     torch.set_num_threads(threads)
     if sys.platform == "linux":  # elsewhere this limit doesn't cover mapped memory
@@ -38,13 +42,23 @@ class CalculationPool:
     _seconds, _memory = "max_calculation_seconds", "max_calculation_bytes"  # the limits on one task
 
     def __init__(self, limits: Limits) -> None:
+        self.size = min(max(usable_cores(), 2), 4)
+        self.stopped = {"time": 0, "memory": 0, "abandoned": 0}
         self._limits, self._in_flight = limits, 0
-        self._workers = min(max(usable_cores(), 2), 4)
+        self._turns = asyncio.Semaphore(self.size)  # Pebble starts whatever it was given, even once cancelled
         self._pool = self._new_pool()
 
+    @property
+    def running(self) -> int:
+        return min(self._in_flight, self.size)
+
+    @property
+    def waiting(self) -> int:
+        return self._in_flight - self.running
+
     def _new_pool(self) -> ProcessPool:
-        settings = (max(usable_cores() // self._workers, 1), getattr(self._limits, self._memory))
-        return ProcessPool(self._workers, initializer=_prepare, initargs=settings, context=FORKSERVER)
+        settings = (max(usable_cores() // self.size, 1), getattr(self._limits, self._memory))
+        return ProcessPool(self.size, initializer=_prepare, initargs=settings, context=FORKSERVER)
 
     def start(self) -> None:
         """Start the processes, and wait until they answer."""
@@ -54,21 +68,35 @@ class CalculationPool:
         self._pool.stop()
         self._pool.join()
 
+    def check_room(self) -> None:
+        """Refuse one more task if too many are waiting."""
+        self._limits.check("max_waiting_calculations", self._in_flight + 1 - self.size)
+
     async def run(self, function: Callable[..., T], *arguments: Any) -> T:
-        """Call a function in the pool. Call this from the event loop only."""
+        """Call a function in the pool, from the event loop. Cancelled, it leaves the queue or ends its process."""
+        self.check_room()
+        self._in_flight += 1
+        try:
+            async with self._turns:
+                return await self._call(function, arguments)
+        except asyncio.CancelledError:
+            self.stopped["abandoned"] += 1
+            raise
+        finally:
+            self._in_flight -= 1
+
+    async def _call(self, function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
         limits = self._limits
-        limits.check("max_waiting_calculations", self._in_flight + 1 - self._workers)
         if not self._pool.active:  # Pebble gives up when an idle process is killed
             broken, self._pool = self._pool, self._new_pool()
             broken.stop()
             await asyncio.to_thread(broken.join)
-
-        self._in_flight += 1
         try:
             return await asyncio.wrap_future(
                 self._pool.schedule(function, arguments, timeout=getattr(limits, self._seconds))
             )
         except TimeoutError:
+            self.stopped["time"] += 1
             detail = f"the calculation ran out of seconds; ask for less. {limits.describe(self._seconds)}"
             raise InvalidInput(detail) from None
         except BrokenExecutor:
@@ -77,11 +105,10 @@ class CalculationPool:
             # Native code aborts the process when it can't allocate.
             if not (isinstance(error, ProcessExpired) or is_out_of_memory(error)):
                 raise
+            self.stopped["memory"] += 1
             cause = "ended its process, most likely for lack" if isinstance(error, ProcessExpired) else "ran out"
             detail = f"the calculation {cause} of memory; ask for less. {limits.describe(self._memory)}"
             raise InvalidInput(detail) from None
-        finally:
-            self._in_flight -= 1
 
 
 class FilePool(CalculationPool):

@@ -1,4 +1,4 @@
-"""`modelmath serve`."""
+"""`modelmath serve`. Its imports are inside the command, so that the client commands start at once."""
 
 import os
 import secrets
@@ -6,22 +6,10 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from pydantic import ValidationError
 
 from app import PRELOADED
-from app.settings import Settings
-from services.processes import start_forkserver
 
 _SHUTDOWN_SECONDS = 3  # an event stream stays open until its job ends, so don't wait for those
-
-
-def _read_settings() -> Settings:
-    try:
-        return Settings()
-    except ValidationError as error:
-        for fault in error.errors():
-            typer.echo(f"MODELMATH_{str(fault['loc'][0]).upper()}: {fault['msg']}", err=True)
-        raise typer.Exit(2) from None
 
 
 def kept_key(data_dir: Path) -> str:
@@ -39,10 +27,22 @@ def serve(
         str, typer.Option(help="The address to listen on. Beyond loopback, clients need a key.")
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
-    access_log: Annotated[bool, typer.Option(help="Log every request.")] = False,
+    root_path: Annotated[str, typer.Option(help="The prefix that a proxy strips, such as /modelmath.")] = "",
+    access_log: Annotated[bool, typer.Option(help="Log every request, not only those that are refused.")] = False,
 ) -> None:
     """Run the service. Settings are MODELMATH_* environment variables."""
-    settings = _read_settings()
+    from pydantic import ValidationError
+
+    from app.settings import Settings
+    from services.processes import start_forkserver
+
+    try:
+        settings = Settings()
+    except ValidationError as error:
+        for fault in error.errors():
+            names = "".join(f"MODELMATH_{str(name).upper()}: " for name in fault["loc"][:1])
+            typer.echo(names + fault["msg"].removeprefix("Value error, "), err=True)
+        raise typer.Exit(2) from None
     start_forkserver(PRELOADED)  # first, so that it imports torch while this process does
 
     import uvicorn
@@ -52,7 +52,11 @@ def serve(
     if settings.api_key is None and not is_loopback(host):
         os.environ["MODELMATH_API_KEY"] = key = kept_key(settings.data_dir)
         typer.echo(f"Listening beyond this machine, so clients must send:  Authorization: Bearer {key}")
-    typer.echo(f"Data is kept in {settings.data_dir}")
     uvicorn.run(
-        "app.main:app", host=host, port=port, access_log=access_log, timeout_graceful_shutdown=_SHUTDOWN_SECONDS
+        "app.main:app",
+        host=host,
+        port=port,
+        root_path=root_path.rstrip("/"),
+        access_log=access_log,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )

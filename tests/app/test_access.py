@@ -7,6 +7,7 @@ from starlette.responses import PlainTextResponse
 
 from app.access import AccessRule
 from app.cli.serve import kept_key
+from tests.app.conftest import KEY
 from tests.live import MODELMATH, running
 
 
@@ -42,20 +43,46 @@ def test_without_a_key_the_peer_must_be_loopback(peer, status):
     assert response.status_code == status
 
 
-def test_a_link_from_another_site_opens_the_docs(service):
-    assert service.get("/docs", headers={"Sec-Fetch-Site": "cross-site"}).status_code == 200
+@pytest.mark.parametrize(
+    ("path", "destination", "status"),
+    [("/", "document", 200), ("/docs", "document", 200), ("/", "iframe", 403), ("/v1/jobs", "document", 403)],
+)
+def test_another_site_may_only_link_to_the_pages(service, path, destination, status):
+    headers = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": destination}
+
+    assert service.get(path, headers=headers, follow_redirects=True).status_code == status
 
 
-def test_with_a_key_all_of_v1_needs_it(tmp_path):
-    with running(tmp_path, api_key="open-sesame") as service:
-        for wrong in ({}, {"Authorization": "Bearer open"}, {"Authorization": "open-sesame"}):
-            response = service.get("/v1/jobs", headers=wrong)
-            assert (response.status_code, response.headers["www-authenticate"]) == (401, "Bearer")
-        assert service.post("/v1/activations/evaluate", json={}).status_code == 401
-        proxied = {"Authorization": "Bearer open-sesame", "Host": "example.com", "X-Forwarded-For": "192.0.2.7"}
-        assert service.get("/v1/jobs", headers=proxied).status_code == 200
-        assert [service.get(path).status_code for path in ("/docs", "/healthz", "/readyz")] == [200] * 3
-        assert "open-sesame" not in service.log_path.read_text()
+@pytest.mark.parametrize("wrong", [None, "Bearer", "Bearer open", KEY, f"Basic {KEY}", f"Bearer {KEY}x"])
+@pytest.mark.parametrize(
+    ("method", "path"), [("GET", "/v1/jobs"), ("GET", "/metrics"), ("POST", "/v1/activations/evaluate")]
+)
+def test_with_a_key_v1_and_the_metrics_need_it(locked, method, path, wrong):
+    response = locked.request(method, path, headers={"Authorization": wrong} if wrong else {})
+
+    assert (response.status_code, response.headers["www-authenticate"]) == (401, "Bearer")
+
+
+def test_with_the_key_any_machine_gets_in(locked):
+    proxied = {"Authorization": f"bearer {KEY}", "Host": "example.com", "X-Forwarded-For": "192.0.2.7"}
+
+    assert [locked.get(path, headers=proxied).status_code for path in ("/v1/jobs", "/metrics")] == [200, 200]
+
+
+@pytest.mark.parametrize("path", ["/", "/docs", "/openapi.json", "/healthz", "/readyz"])
+def test_pages_and_health_need_no_key(locked, path):
+    assert locked.get(path, follow_redirects=True).status_code == 200
+
+
+def test_a_root_path_that_looks_like_the_prefix_opens_nothing(tmp_path):
+    with running(tmp_path, command=(MODELMATH, "serve", "--root-path", "/v1"), api_key=KEY) as service:
+        body, key = {"activation": "relu", "input": 1}, {"Authorization": f"Bearer {KEY}"}
+        assert service.post("/activations/evaluate", json=body).status_code == 404
+        assert service.post("/v1/activations/evaluate", json=body).status_code == 401
+        assert service.post("/v1/activations/evaluate", json=body, headers=key).status_code == 200
+        created = service.post("/v1/jobs", json={"dataset": "iris"}, headers=key)
+        assert created.headers["location"].startswith("/v1/v1/jobs/")
+        assert "'/v1/openapi.json'" in service.get("/docs").text
 
 
 def test_a_generated_key_is_private_and_kept(tmp_path):

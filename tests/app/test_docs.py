@@ -4,6 +4,7 @@ import jsonschema
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.app.conftest import KEY
 from tests.test_cases import CASES
 
 
@@ -13,7 +14,7 @@ def document(service):
 
 
 def validate(document, value, content):
-    (media,) = content.values()
+    media = next(iter(content.values()))  # JSON comes first
     jsonschema.Draft202012Validator(media["schema"] | {"components": document["components"]}).validate(value)
 
 
@@ -48,17 +49,24 @@ def test_operation_ids_are_plain_and_unique(document):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
-def test_docs_run_an_example_in_a_browser_without_leaving_the_service(service):
+def test_docs_take_the_key_and_run_an_example_in_a_browser_without_leaving_the_service(locked):
     requested, errors = [], []
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
         page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
         page.on("request", lambda request: requested.append(request.url))
         page.on("pageerror", lambda error: errors.append(error))
-        page.goto(str(service.base_url))
+        page.goto(str(locked.base_url.join("/docs")))
         page.get_by_text("/v1/activations/evaluate").click()
+        page.get_by_role("button", name="Execute").click()
+        expect(page.locator(".live-responses-table")).to_contain_text("key is missing", timeout=60_000)
+
+        page.get_by_role("button", name="Authorize", exact=True).click()
+        page.locator(".modal-ux input").fill(KEY)
+        page.get_by_role("button", name="Apply credentials").click()
+        page.locator(".modal-ux .btn-done").click()
         page.get_by_role("button", name="Execute").click()
         expect(page.locator(".live-responses-table")).to_contain_text("0.8807970779778823", timeout=60_000)
 
     assert not errors
-    assert all(url.startswith((str(service.base_url), "data:", "blob:")) for url in requested)
+    assert all(url.startswith((str(locked.base_url), "data:", "blob:")) for url in requested)

@@ -1,10 +1,14 @@
+import json
+import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import numpy as np
 import psutil
 import pytest
 
-from tests.live import npz, running, wait_until
+from tests.app.test_monitoring import scrape
+from tests.live import MODELMATH, npz, running, wait_until
 
 # No multiply-accumulates, a small reply, and hours of work.
 ENDLESS = {
@@ -12,14 +16,34 @@ ENDLESS = {
     "input": {"dtype": "uint8", "shape": [1, 1, 999_999], "base64": "AAAA" * 333_333},
 }
 SMALL = {"layer": "relu", "input": [-1, 1]}
+LONG_REPLY = {"activation": "relu", "input": {"start": 0, "stop": 1, "count": 2_000_000}, "encoding": "base64"}
 
 
 @pytest.fixture(scope="module")
 def tight(tmp_path_factory):
     limits = {"max_body_bytes": 2_000_000, "max_upload_bytes": 100_000, "max_dataset_bytes": 50_000}
     limits |= {"max_calculation_seconds": 2, "max_calculation_bytes": 2**28, "max_waiting_calculations": 1}
+    limits |= {"max_stall_seconds": 2}
     with running(tmp_path_factory.mktemp("data"), max_queued_jobs=1, **limits) as service:
         yield service
+
+
+@pytest.fixture(scope="module")
+def crowded(tmp_path_factory):
+    """Little room for bodies and replies under way, and all the time in the world. Its `spool` is its TMPDIR."""
+    spool, limits = tmp_path_factory.mktemp("spool"), {"max_pending_bytes": 8_000_000, "max_stall_seconds": 600}
+    command = ("env", f"TMPDIR={spool}", MODELMATH, "serve")
+    with running(tmp_path_factory.mktemp("data"), command, max_calculation_seconds=600, **limits) as service:
+        service.spooled = lambda: [file.stat().st_size for file in spool.glob("modelmath-*")]
+        yield service
+
+
+def begin(service, body, length=None, path="/v1/layers/evaluate"):
+    """Send a request, or the start of one, and give the open connection."""
+    connection = socket.create_connection((service.base_url.host, service.base_url.port))
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length or len(body)}\r\n\r\n"
+    connection.sendall(head.encode() + body)
+    return connection
 
 
 def assert_refused(response, status, setting):
@@ -58,6 +82,53 @@ def test_an_overrun_is_stopped_and_a_burst_gets_429s_while_small_requests_are_an
     assert_refused(responses[-1], 429, "MAX_WAITING_CALCULATIONS")
     assert responses[-1].headers["retry-after"].isdigit()
     assert tight.ask("layers/evaluate", **SMALL)["output"] == [0, 1]
+
+
+def test_work_whose_client_left_is_dropped_whether_it_ran_or_waited(crowded):
+    size = scrape(crowded, "modelmath_pool_processes")["calculations",]
+
+    with ExitStack() as clients:
+        for _ in range(int(size) + 1):
+            clients.enter_context(begin(crowded, json.dumps(ENDLESS).encode()))
+        wait_until(lambda: scrape(crowded, "modelmath_pool_tasks")["calculations", "waiting"] == 1)
+
+    assert crowded.ask("layers/evaluate", **SMALL)["output"] == [0, 1]
+    assert scrape(crowded, "modelmath_pool_stopped_total")["abandoned", "calculations"] == size + 1
+    wait_until(lambda: not crowded.spooled())
+
+
+@pytest.mark.parametrize("path", ["/v1/layers/evaluate", "/v1/jobs", "/v1/datasets"])
+def test_bodies_under_way_are_bounded_together(crowded, path):
+    large = {"files": {"file": b" " * 3_000_000}} if "datasets" in path else {"content": b" " * 3_000_000}
+
+    with begin(crowded, b" " * 7_000_000, length=60_000_000):
+        wait_until(lambda: sum(crowded.spooled()) > 6_000_000)
+        assert_refused(crowded.post(path, **large), 429, "MAX_PENDING_BYTES")
+        assert crowded.ask("layers/evaluate", **SMALL)["output"] == [0, 1]
+
+    wait_until(lambda: not crowded.spooled())
+    assert crowded.post(path, **large).status_code != 429
+
+
+def test_replies_that_nobody_reads_are_bounded_too(crowded):
+    with begin(crowded, json.dumps(LONG_REPLY).encode(), path="/v1/activations/evaluate") as connection:
+        assert connection.recv(12) == b"HTTP/1.1 200"
+        assert_refused(crowded.post("/v1/layers/evaluate", json=SMALL), 429, "MAX_PENDING_BYTES")
+        assert crowded.get("/v1/jobs").is_success
+
+    wait_until(lambda: crowded.post("/v1/layers/evaluate", json=SMALL).is_success)
+
+
+def test_a_client_that_stops_sending_is_told_so(tight):
+    with begin(tight, b"[", length=1_000_000) as connection:
+        assert connection.recv(12) == b"HTTP/1.1 408"
+
+
+def test_a_client_that_stops_reading_is_cut_off(tight):
+    with begin(tight, json.dumps(LONG_REPLY).encode(), path="/v1/activations/evaluate") as connection:
+        wait_until(lambda: "without completing response" in tight.log_path.read_text())
+        with connection.makefile("rb") as reply:
+            assert len(reply.read()) < 2_000_000 * 8 * 2
 
 
 def test_a_calculation_past_its_memory_is_refused(tight):
