@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from schemas.base import Reply
+from schemas.base import Omittable, Reply
 from schemas.losses import Goal
 
 Kind = Literal["activations", "losses", "initializers", "layers", "optimizers", "schedules", "averages", "objectives"]
@@ -13,6 +13,8 @@ class CatalogParameter(Reply):
     required: bool
     default: Any
     description: str | None
+    accepts: dict[str, Any]
+    """A JSON Schema: the type, bounds or choices. Specs nested in the value are left undescribed."""
 
 
 class CatalogExample(Reply):
@@ -35,6 +37,10 @@ class CatalogEntry(Reply):
     parameters: list[CatalogParameter]
     torch: str | None
     """The equivalent in torch, if it has one."""
+    follows: Omittable[str] = None
+    """For a loss that doesn't take raw outputs: the activation that makes its input."""
+    target_form: Omittable[str] = None
+    """For a loss: `index` (a class), `share` (0 to 1), `sign` (±1) or `quantity` (any number)."""
     when_to_use: str
     pitfalls: list[str]
     example: CatalogExample

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from pydantic import TypeAdapter
+from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from schemas.activations import ActivationSpec
@@ -63,6 +65,13 @@ def _example(shelf: _Shelf, name: str, spec: type[Spec]) -> CatalogExample:
     return CatalogExample(path=shelf.path, body=body)
 
 
+def _accepts(field: FieldInfo) -> dict[str, Any]:
+    schema = TypeAdapter(field.rebuild_annotation()).json_schema()
+    if "$defs" in schema:  # it holds other specs, which have entries of their own
+        return {"type": schema["type"]} if "type" in schema else {}
+    return schema
+
+
 def _entry(kind: Kind, name: str, spec: type[Spec]) -> CatalogEntry:
     shelf, guide = _SHELVES[kind], spec.guide
     parameters = [
@@ -71,6 +80,7 @@ def _entry(kind: Kind, name: str, spec: type[Spec]) -> CatalogEntry:
             required=field.is_required(),
             default=None if field.is_required() else to_jsonable_python(field.default),
             description=field.description,
+            accepts=_accepts(field),
         )
         for parameter, field in spec.model_fields.items()
         if parameter != "type"
@@ -85,6 +95,8 @@ def _entry(kind: Kind, name: str, spec: type[Spec]) -> CatalogEntry:
         range=guide.range,
         parameters=parameters,
         torch=f"{shelf.torch_module}.{spec.torch_name}" if spec.torch_name else None,
+        follows=getattr(spec, "follows", None),
+        target_form=getattr(spec, "target_form", None),
         when_to_use=guide.use,
         pitfalls=guide.pitfalls,
         example=_example(shelf, name, spec),

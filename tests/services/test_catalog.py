@@ -101,3 +101,14 @@ def test_advice_is_what_training_does(service, task, dataset, output, loss):
     ]
     assert (advice["output_activation"], advice["loss"], spec["loss"]["type"]) == (output, loss, loss)
     assert (spec["network"][1]["type"], spec["initializer"]["type"]) == ("relu", "kaiming_normal")
+
+
+def test_a_parameter_says_what_it_accepts(service):
+    def accepts(path):
+        return {each["name"]: each["accepts"] for each in service.get(f"/v1/catalog/{path}").json()["parameters"]}
+
+    assert accepts("averages/ema") == {
+        "decay": {"type": "number", "minimum": 0, "exclusiveMaximum": 1},
+        "start": {"type": "string", "enum": ["corrected", "zero", "first"]},
+    }
+    assert accepts("schedules/sequential")["schedules"] == {"type": "array"}
