@@ -38,4 +38,4 @@ def serve_docs(app: FastAPI) -> None:
         "defaultModelsExpandDepth": 0,
         "validatorUrl": None,
     }
-    patch_fastapi(app, title="modelmath", swagger_ui_parameters=options)
+    patch_fastapi(app, redirect_from_root_to_docs=False, title="modelmath", swagger_ui_parameters=options)

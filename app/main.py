@@ -16,6 +16,7 @@ from app.routes import Shortcut
 from app.runtime import Runtime, start_runtime
 from app.settings import Settings
 from app.traffic import Backlog
+from app.workbench import serve_workbench
 from services.processes import start_forkserver
 
 log = logging.getLogger(__name__)
@@ -61,6 +62,7 @@ def create_app(settings: Settings) -> FastAPI:
         app.include_router(router, prefix="/v1", responses=REFUSALS)
     app.include_router(health.router)
     serve_docs(app)
+    serve_workbench(app)
     answer_errors_as_problems(app)
     app.add_middleware(Shortcut, router=calculators.light, prefix="/v1")
     app.add_middleware(Backlog, limits=settings.limits())

@@ -1,8 +1,6 @@
-import shutil
-
 import jsonschema
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.app.conftest import KEY
 from tests.test_cases import CASES
@@ -48,25 +46,15 @@ def test_operation_ids_are_plain_and_unique(document):
     assert len(set(ids)) == len(ids)
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
-def test_docs_take_the_key_and_run_an_example_in_a_browser_without_leaving_the_service(locked):
-    requested, errors = [], []
-    with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
-        page.on("request", lambda request: requested.append(request.url))
-        page.on("pageerror", lambda error: errors.append(error))
-        page.goto(str(locked.base_url.join("/docs")))
-        page.get_by_text("/v1/activations/evaluate").click()
-        page.get_by_role("button", name="Execute").click()
-        expect(page.locator(".live-responses-table")).to_contain_text("key is missing", timeout=60_000)
+def test_docs_take_the_key_and_run_an_example_in_a_browser_without_leaving_the_service(locked, visit):
+    page = visit(locked, "docs", refusals={401})
+    page.get_by_text("/v1/activations/evaluate").click()
+    page.get_by_role("button", name="Execute").click()
+    expect(page.locator(".live-responses-table")).to_contain_text("key is missing")
 
-        page.get_by_role("button", name="Authorize", exact=True).click()
-        page.locator(".modal-ux input").fill(KEY)
-        page.get_by_role("button", name="Apply credentials").click()
-        page.locator(".modal-ux .btn-done").click()
-        page.get_by_role("button", name="Execute").click()
-        expect(page.locator(".live-responses-table")).to_contain_text("0.8807970779778823", timeout=60_000)
-
-    assert not errors
-    assert all(url.startswith((str(locked.base_url), "data:", "blob:")) for url in requested)
+    page.get_by_role("button", name="Authorize", exact=True).click()
+    page.locator(".modal-ux input").fill(KEY)
+    page.get_by_role("button", name="Apply credentials").click()
+    page.locator(".modal-ux .btn-done").click()
+    page.get_by_role("button", name="Execute").click()
+    expect(page.locator(".live-responses-table")).to_contain_text("0.8807970779778823")
