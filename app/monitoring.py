@@ -4,8 +4,10 @@ import logging
 import random
 import re
 from collections.abc import Awaitable, Iterator
+from contextlib import suppress
 from http import HTTPMethod
 from time import perf_counter
+from typing import get_args
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse
@@ -20,12 +22,14 @@ from prometheus_client import (
 )
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 from prometheus_client.registry import Collector
+from sqlalchemy.exc import OperationalError
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app import __version__
 from app.docs import REFUSALS
 from app.errors import as_problem
 from app.runtime import Runtime, runtime_of
+from schemas.jobs import Status
 from services.logs import request_id, set_up_logs
 
 log = logging.getLogger(__name__)
@@ -103,6 +107,7 @@ class _ServiceState(Collector):
     def collect(self) -> Iterator[Metric]:
         yield InfoMetricFamily("modelmath", "The running version.", {"version": __version__})
         yield from self._pools()
+        yield from self._jobs()
 
     def _pools(self) -> Iterator[Metric]:
         processes = GaugeMetricFamily("modelmath_pool_processes", "Tasks that can run at once.", labels=["pool"])
@@ -115,6 +120,15 @@ class _ServiceState(Collector):
             for cause, count in pool.stopped.items():
                 stopped.add_metric([name, cause], count)
         yield from (processes, tasks, stopped)
+
+    def _jobs(self) -> Iterator[Metric]:
+        jobs = GaugeMetricFamily("modelmath_jobs", "Jobs in the database, of all replicas.", labels=["status"])
+        with suppress(OperationalError):  # the other metrics matter most when the database is down
+            counts = self._runtime.context.stores.jobs.counts()
+            for status in get_args(Status):
+                jobs.add_metric([status], counts.get(status, 0))
+        yield jobs
+        yield GaugeMetricFamily("modelmath_database_up", "Whether the database answered.", int(bool(jobs.samples)))
 
 
 def monitor(app: FastAPI) -> None:

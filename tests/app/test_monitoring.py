@@ -107,3 +107,13 @@ def test_requests_are_counted_by_route_template_whatever_clients_send(locked):
         ("GET", "other", "404"): 3,
         ("other", "other", "401"): 3,
     }
+
+
+def test_jobs_are_counted_by_status(locked):
+    before = scrape(locked, "modelmath_jobs")
+    job = locked.post("/v1/jobs", json={"dataset": "iris", "epochs": 1}, headers=WITH_KEY).json()
+    locked.get(f"/v1/jobs/{job['id']}/events", headers=WITH_KEY)
+
+    assert scrape(locked, "modelmath_jobs") == before | {("succeeded",): before["succeeded",] + 1}
+    assert before["running",] == 0
+    assert scrape(locked, "modelmath_database_up") == {(): 1}
