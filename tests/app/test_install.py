@@ -67,7 +67,7 @@ def test_a_wrong_setting_is_named():
 @pytest.mark.parametrize(
     ("module", "absent"),
     [
-        ("app.cli.main", {"torch"}),
+        ("app.cli.main", {"torch", "numpy", "pydantic", "fastapi", "uvicorn", "schemas", "services"}),
         ("services.training.loop", {"sqlalchemy", "fastapi", "pybase64", "safetensors", "sklearn", "psutil", "orjson"}),
     ],
 )

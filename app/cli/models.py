@@ -1,0 +1,139 @@
+"""Using a trained model: `modelmath predict`, `evaluate`, `generate` and `export`."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from app.cli.client import Client, Failure, as_body, connect, given
+from app.cli.files import as_form, dataset_id, is_path
+from app.cli.options import DEFAULT_URL, AsJson, JobId, Key, Labels, ReadOptions, Url, json_object, spec_option
+from app.cli.terminal import Json, harmless, print_facts, print_json, print_table, say, warn_of
+
+_ROWS_ON_A_TERMINAL = 40
+_SUFFIXES = {"safetensors": ".safetensors", "onnx": ".onnx", "python": ".zip"}
+
+
+@contextmanager
+def _samples(client: Client, sources: list[str], inline: Json, options: Json | None) -> Iterator[Json]:
+    """httpx's arguments for the samples, however they were given."""
+    if bool(sources) + len(inline) != 1:
+        raise Failure("give the samples in one way: as files or a dataset's id, by --row, or by --input")
+    if inline:
+        yield as_body(inline)
+    elif len(sources) == 1 and not is_path(sources[0]):
+        yield as_body({"dataset": dataset_id(client, sources[0], options)})
+    else:
+        with as_form(client, [("file", Path(source)) for source in sources], options) as form:
+            yield form
+
+
+def _print_predictions(reply: Json) -> None:
+    count = len(reply["predictions"])
+    columns: Json = {"file": reply["files"]} if reply.get("files") else {"row": range(1, count + 1)}
+    columns["prediction"] = reply["predictions"]
+    if "probabilities" in reply:
+        columns["prediction"] = list(map(str, reply["predictions"]))  # a label such as 2024 is no quantity
+        columns["probability"] = [max(map(float, row)) for row in reply["probabilities"]]
+    print_table(list(columns), zip(*(column[:_ROWS_ON_A_TERMINAL] for column in columns.values()), strict=True))
+    if count > _ROWS_ON_A_TERMINAL:
+        say(f"... and {count - _ROWS_ON_A_TERMINAL:,} more; --output FILE.csv writes them all")
+
+
+def predict(
+    job_id: JobId,
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="FILE...", help="A table, images, a folder of them, or a dataset's id."),
+    ] = None,
+    row: Annotated[
+        list[str] | None, typer.Option(metavar="JSON", help="A row of a table, as an object. Repeat it for more.")
+    ] = None,
+    tensor: Annotated[Any, spec_option("A batch of samples, as JSON or a .json file.", None, "--input")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write a CSV file.")] = None,
+    options: ReadOptions = None,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Predict raw samples with a job's model. A terminal gets a table, and a pipe gets CSV."""
+    path, as_csv = f"jobs/{job_id}/predict", {"format": "csv"}
+    inline = given(rows=row and list(map(json_object, row)), input=tensor)
+    with connect(url, key, as_json) as client:
+        with _samples(client, sources or [], inline, options) as samples:
+            if output:
+                client.save(output, "POST", path, params=None if as_json else as_csv, **samples)
+                return
+            if as_json or sys.stdout.isatty():
+                reply = client.post(path, **samples)
+            else:
+                table = client.read("POST", path, params=as_csv, **samples)
+                sys.stdout.buffer.write(harmless(table.decode("utf-8-sig")).encode())
+                return
+        warn_of(reply)
+        (print_json if as_json else _print_predictions)(reply)
+
+
+def evaluate(
+    job_id: JobId,
+    data: Annotated[str, typer.Argument(metavar="FILE", help="A file or folder with targets, or a dataset's id.")],
+    options: ReadOptions = None,
+    labels: Labels = None,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score a job's model on data with targets."""
+    with connect(url, key, as_json) as client:
+        reply = client.post(f"jobs/{job_id}/evaluate", json={"dataset": dataset_id(client, data, options, labels)})
+    warn_of(reply)
+    if as_json:
+        print_json(reply)
+    else:
+        print_facts({name: value for name, value in reply.items() if not isinstance(value, list)})
+
+
+def generate(
+    job_id: JobId,
+    prompt: Annotated[str, typer.Argument(help="The text to go on from.")],
+    length: Annotated[int, typer.Option(help="Tokens to add.")] = 200,
+    temperature: Annotated[float | None, typer.Option(help="Lower is safer, higher is bolder.")] = None,
+    top_k: Annotated[int | None, typer.Option(help="Draw only from this many likeliest tokens.")] = None,
+    seed: int | None = None,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write text with a language model."""
+    request = given(prompt=prompt, length=length, temperature=temperature, top_k=top_k, seed=seed)
+    with connect(url, key, as_json) as client:
+        reply = client.post(f"jobs/{job_id}/generate", **as_body(request))
+    warn_of(reply)
+    if as_json:
+        print_json(reply)
+    else:
+        print(harmless(reply["text"]))
+
+
+def export(
+    job_id: JobId,
+    file_format: Annotated[
+        Literal["safetensors", "onnx", "python"] | None,
+        typer.Option("--format", help="By default it follows from --output. python is a zip that needs no modelmath."),
+    ] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="By default, named after the job.")] = None,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Download a job's model."""
+    by_suffix = {suffix: name for name, suffix in _SUFFIXES.items()}
+    chosen = file_format or by_suffix.get(output.suffix.lower() if output else "", "safetensors")
+    target = output or Path(job_id + _SUFFIXES[chosen])
+    with connect(url, key, as_json) as client:
+        client.save(target, "GET", f"jobs/{job_id}/export", params={"format": chosen})
+    if as_json:
+        print_json({"path": str(target), "format": chosen})
