@@ -11,6 +11,7 @@ from schemas.specs import Guide, Spec, spec_union
 
 class ObjectiveSpec(Spec):
     dimensions: ClassVar[range] = range(1, MAX_SIZE)
+    minima: ClassVar[tuple[tuple[float, float], ...]] = ()  # the first two coordinates of the known lowest points
 
 
 class QuadraticObjective(ObjectiveSpec):
@@ -41,6 +42,7 @@ class RosenbrockObjective(ObjectiveSpec):
         pitfalls=["Its walls are so steep that plain descent diverges above a rate of about 0.002."],
     )
     dimensions = range(2, MAX_SIZE)
+    minima = ((1, 1),)
     type: Literal["rosenbrock"] = "rosenbrock"
 
 
@@ -55,6 +57,7 @@ class BealeObjective(ObjectiveSpec):
         pitfalls=["From negative x and y above 1, runs follow a valley that leads away from the minimum."],
     )
     dimensions = range(2, 3)
+    minima = ((3, 0.5),)
     type: Literal["beale"] = "beale"
 
 
@@ -69,6 +72,7 @@ class HimmelblauObjective(ObjectiveSpec):
         pitfalls=["All four minima are 0, so the loss doesn't tell you which one a run reached."],
     )
     dimensions = range(2, 3)
+    minima = ((3, 2), (-2.805118, 3.131313), (-3.77931, -3.283186), (3.584428, -1.848127))
     type: Literal["himmelblau"] = "himmelblau"
 
 
@@ -82,6 +86,7 @@ class RastriginObjective(ObjectiveSpec):
         use="To see gradient methods get stuck, and what noise or momentum can do about it.",
         pitfalls=["There is a local minimum near every point with whole coordinates."],
     )
+    minima = ((0, 0),)
     type: Literal["rastrigin"] = "rastrigin"
 
 
@@ -95,6 +100,7 @@ class AckleyObjective(ObjectiveSpec):
         use="To see how little a gradient says far from the minimum.",
         pitfalls=["The minimum is a sharp tip, so a constant rate never settles in it."],
     )
+    minima = ((0, 0),)
     type: Literal["ackley"] = "ackley"
 
 

@@ -12,6 +12,7 @@ from schemas.errors import InvalidInput, at
 from schemas.limits import Limits
 from schemas.losses import (
     BceLoss,
+    BceWithLogitsLoss,
     ClassLoss,
     CrossEntropyLoss,
     FocalLoss,
@@ -20,6 +21,7 @@ from schemas.losses import (
     LossReply,
     LossRequest,
     LossSpec,
+    MultilabelSoftMarginLoss,
     MultiMarginLoss,
 )
 from schemas.tensors import Array, cells
@@ -86,14 +88,14 @@ def build_loss(spec: LossSpec, dtype: torch.dtype = torch.float32) -> nn.Module:
     return loss
 
 
-def _class_axis(shape: Sequence[int]) -> int:
+def class_axis(shape: Sequence[int]) -> int:
     return 1 if len(shape) > 1 else 0
 
 
 def check_weights(spec: LossSpec, shape: Sequence[int]) -> None:
     """Refuse weights that don't fit an input of this shape."""
     if isinstance(spec, ClassLoss):
-        allowed, each = {shape[_class_axis(shape)]}, "class"
+        allowed, each = {shape[class_axis(shape)]}, "class"
     else:
         allowed, each = {1, shape[-1] if shape else 1}, "entry of the input's last axis"
     for name, weights in spec.arguments().items():
@@ -110,7 +112,7 @@ def _check_probabilities(array: Array, way_out: str, pointer: str) -> None:
 def _class_target(spec: ClassLoss, request: LossRequest) -> torch.Tensor:
     """Class indices or, for a cross-entropy whose target is shaped like its input, probabilities."""
     shape, target = request.input.shape, request.target
-    axis, ignore_index = _class_axis(shape), getattr(spec, "ignore_index", np.nan)
+    axis, ignore_index = class_axis(shape), getattr(spec, "ignore_index", np.nan)
     if not shape or not shape[axis] or (isinstance(spec, MultiMarginLoss) and len(shape) > 2):
         raise InvalidInput(f"{spec.type} takes a score for each class, as [classes] or [batch, classes]", "/input")
     takes_probabilities = isinstance(spec, CrossEntropyLoss)
@@ -147,7 +149,7 @@ def _warnings(spec: LossSpec, x: Array, target: Array) -> Iterator[Notice]:
     if not target.size:
         return
     if isinstance(spec, CrossEntropyLoss) and target.shape == x.shape:
-        if not np.allclose(target.sum(_class_axis(x.shape), dtype=np.float64), 1, atol=1e-2):
+        if not np.allclose(target.sum(class_axis(x.shape), dtype=np.float64), 1, atol=1e-2):
             detail = "the target is shaped like the input, so it is read as probabilities, but they don't sum to 1"
             yield Notice(code="target_not_probabilities", detail=detail)
     elif (target == np.float64(getattr(spec, "ignore_index", np.nan))).all():
@@ -160,17 +162,29 @@ def _warnings(spec: LossSpec, x: Array, target: Array) -> Iterator[Notice]:
         yield Notice(code="target_not_signs", detail=f"{spec.type} is meant for targets of 1 and -1")
 
 
-def evaluate(request: LossRequest, limits: Limits) -> LossReply:
-    """Compute a loss, and its gradient by the input."""
-    spec, shape = request.loss, request.input.shape
-    outputs = cells(request.target.shape) if spec.reduction == "none" else 1
-    limits.check("max_numbers", cells(shape) + outputs, "/input")
+def _differentiate(spec: LossSpec, request: LossRequest) -> tuple[Array, Array]:
     x, target = to_tensor(request.input, request.dtype).requires_grad_(), _target(spec, request)
     with at("loss"):
-        check_weights(spec, shape)
-
+        check_weights(spec, x.shape)
     with torch_refusals("/loss"):
         output = build_loss(spec, torch_dtype(request.dtype))(x, target)
         (gradient,) = torch.autograd.grad(output.sum(), x)
+    return to_array(output), to_array(gradient)
+
+
+def unreduced(request: LossRequest) -> tuple[Array, Array]:
+    """The loss of each value or, with classes, of each sample; and the gradient of their sum."""
+    spec = request.loss
+    if isinstance(spec, MultilabelSoftMarginLoss):  # torch always averages its labels
+        spec = BceWithLogitsLoss(weight=spec.weight)
+    return _differentiate(spec.model_copy(update={"reduction": "none"}), request)
+
+
+def evaluate(request: LossRequest, limits: Limits) -> LossReply:
+    """Compute a loss, and its gradient by the input."""
+    spec = request.loss
+    outputs = cells(request.target.shape) if spec.reduction == "none" else 1
+    limits.check("max_numbers", cells(request.input.shape) + outputs, "/input")
+    output, gradient = _differentiate(spec, request)
     warnings = list(_warnings(spec, request.input, request.target))
-    return LossReply(spec=LossEcho(loss=spec), output=to_array(output), gradient=to_array(gradient), warnings=warnings)
+    return LossReply(spec=LossEcho(loss=spec), output=output, gradient=gradient, warnings=warnings)

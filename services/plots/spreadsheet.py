@@ -11,7 +11,7 @@ import polars as pl
 from schemas.errors import InvalidInput
 from schemas.tensors import Array
 
-Column = Array | Sequence[Any] | pl.Series
+Column = Array | Sequence[Any] | pl.Series  # a masked value or None is an empty cell
 Table = Mapping[str, Column]
 
 MOST_COLUMNS = 16_384  # what a spreadsheet holds
@@ -32,6 +32,8 @@ def columns_of(records: Sequence[object], names: Iterable[str]) -> dict[str, lis
 
 
 def _series(name: str, column: Column) -> pl.Series:
+    if isinstance(column, np.ma.MaskedArray):
+        return _series(name, column.data).set(pl.Series(np.ma.getmaskarray(column)), None)
     if isinstance(column, np.ndarray):
         # Narrow floats are widened, as in JSON: the shortest digits of a float32 would read back as another float64.
         return pl.Series(name, column.astype(np.float64, copy=False) if column.dtype.kind == "f" else column)
