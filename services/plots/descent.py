@@ -54,7 +54,8 @@ def descent_table(request: OptimizerRequest, reply: OptimizerReply) -> Table:
         cells: Array = np.ma.MaskedArray(np.zeros((columns, len(runs), starts, rows)), mask=True)
         for index, values in enumerate(by_run):
             if values is not None and len(values):
-                cells[:, index, :, rows - len(values) :] = values.reshape(len(values), -1, columns).T
+                across = columns if values.ndim > 1 else 1  # NAdam keeps one number for all coordinates
+                cells[:, index, :, rows - len(values) :] = values.reshape(len(values), -1, across).T
         return cells.reshape(columns, -1)
 
     run, start, row = np.indices((len(runs), starts, rows)).reshape(3, -1)

@@ -28,7 +28,7 @@ def draw_histogram(canvas: "Canvas", request: InitializerRequest, reply: Initial
     )
     fans = "" if reply.fan_in is None else f"; fan in {reply.fan_in:,}, fan out {reply.fan_out:,}"
     canvas.lay_out(described(request.initializer), f"A weight of shape {shape_text(request.shape)}{fans}")
-    constant = reply.observed.std == 0
+    constant = reply.observed.min == reply.observed.max
     if constant:  # the reply's one bin is as wide as 1, but its weights aren't spread
         edges = np.array([-0.01, 0.01]) * (abs(reply.observed.mean) or 1) + reply.observed.mean
     x, expected = np.empty(0), np.empty(0)

@@ -73,6 +73,7 @@ REQUESTS = {
         "normal": {"initializer": "kaiming_normal", "shape": [64, 32, 3, 3]},
         "uniform": {"initializer": "xavier_uniform", "shape": [30, 20]},
         "orthogonal": {"initializer": "orthogonal", "shape": [64, 64]},
+        "tiny": {"initializer": {"type": "normal", "std": 1e-270}, "shape": [500]},
         "constant": {"initializer": "ones", "shape": [5]},
         "empty": {"initializer": "normal", "shape": [0, 3]},
         "odd": {"initializer": {"type": "normal", "std": 1e308}, "shape": [1000]},

@@ -109,11 +109,11 @@ def test_histogram_schedule_and_average():
 
 
 def test_optimizer_runs():
-    body = {"optimizers": ["sgd", "adam"], "objective": "beale", "start": [[1, 2], [0, 1]], "steps": 5, "every": 2}
+    body = {"optimizers": ["sgd", "nadam"], "objective": "beale", "start": [[1, 2], [0, 1]], "steps": 5, "every": 2}
     table, reply = both("optimizers/simulate", **body, average="mean", include_state=True)
 
     assert numbers(table["step"]) == [0, 2, 4, 5] * 4
-    assert table["optimizer"] == ["sgd"] * 8 + ["adam"] * 8
+    assert table["optimizer"] == ["sgd"] * 8 + ["nadam"] * 8
     assert table["start"] == [*"00001111"] * 2
     assert table["exp_avg_y"][:8] == [""] * 8
     adam, second_start = (
@@ -124,6 +124,7 @@ def test_optimizer_runs():
     assert second_start["x"] == [row[1][0] for row in adam["trajectory"]]
     assert second_start["average_y"] == [row[1][1] for row in adam["average"]]
     assert second_start["exp_avg_y"] == [None, *(row[1][1] for row in adam["state"]["exp_avg"])]
+    assert second_start["mu_product_x"] == [None, *adam["state"]["mu_product"]]
     assert second_start["lr"] == [None, *adam["lr"]]
 
 
