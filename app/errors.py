@@ -22,13 +22,14 @@ from schemas.errors import (
     Problem,
     TooLarge,
     TooSlow,
+    Unavailable,
     json_pointer,
 )
 from services.logs import request_id
 
 MEDIA_TYPE = "application/problem+json"
 
-_STATUSES = {NotFound: 404, Conflict: 409, TooLarge: 413, InvalidInput: 422, Busy: 429, TooSlow: 408}
+_STATUSES = {NotFound: 404, Conflict: 409, TooLarge: 413, InvalidInput: 422, Busy: 429, TooSlow: 408, Unavailable: 503}
 _MOST_ERRORS = 20
 
 
@@ -71,7 +72,9 @@ def as_problem(error: Exception) -> Response:
             return problem(422, f"{error.pointer}: {error.detail}" if error.pointer else error.detail, errors)
         case ModelmathError():
             return problem(
-                _STATUSES[type(error)], error.detail, headers={"Retry-After": "5"} if isinstance(error, Busy) else None
+                _STATUSES[type(error)],
+                error.detail,
+                headers={"Retry-After": "5"} if isinstance(error, Busy | Unavailable) else None,
             )
         case HTTPException(status_code=404 | 405):
             return problem(

@@ -33,6 +33,10 @@ class Busy(ModelmathError):
     """A queue is full; the same request may succeed later."""
 
 
+class Unavailable(ModelmathError):
+    """A server that the service depends on doesn't answer."""
+
+
 class NotFound(ModelmathError):
     """No such dataset or job."""
 

@@ -27,8 +27,13 @@ class Job(Reply):
     error: JobError | None
     attempts: int
     """Starts so far."""
+    pause_requested: bool
+    """The job is still running, but is saving its work in order to pause."""
+    checkpoint_step: int | None
+    """The update that the job would go on from if it were interrupted now."""
     created_at: datetime
     started_at: datetime | None
+    """Of the first attempt."""
     finished_at: datetime | None
 
 

@@ -3,12 +3,15 @@
 import ctypes
 import multiprocessing
 import os
+import resource
 import signal
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache
 from multiprocessing import forkserver, resource_tracker
+from pathlib import Path
 
 import joblib
 import psutil
@@ -59,3 +62,37 @@ def usable_cores() -> int:
     """Physical cores, within a container's quota."""
     allowed: int = joblib.cpu_count()
     return min(allowed, psutil.cpu_count(logical=False) or allowed)
+
+
+@cache
+def usable_memory() -> int:
+    """Bytes of memory, within a container's quota."""
+    total: int = psutil.virtual_memory().total
+    with suppress(OSError, ValueError):  # no container, or "max"
+        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return total
+
+
+@contextmanager
+def cap_memory(more: int | None) -> Iterator[None]:
+    """Make an allocation fail, before the system runs short, once this many more bytes are in use."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    if more and sys.platform == "linux":  # elsewhere this limit doesn't cover mapped memory
+        cap = psutil.Process().memory_info().data + more
+        resource.setrlimit(resource.RLIMIT_DATA, (cap if soft == resource.RLIM_INFINITY else min(cap, soft), hard))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))
+
+
+def volunteer_for_oom_killer() -> None:
+    """If Linux must kill a process for memory, let it be this one rather than the service."""
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def name_process(name: str) -> None:
+    """Set what `top` calls this process, on Linux."""
+    with suppress(OSError):
+        Path("/proc/self/comm").write_text(name)

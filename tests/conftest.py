@@ -3,6 +3,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from tests.live import running
+from tests.servers import postgres_server, s3_server
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -11,9 +12,24 @@ settings.register_profile("thorough", settings.get_profile("seeded"), derandomiz
 settings.load_profile("seeded")
 
 
+NO_GPU = "needs a CUDA device"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="Fail the tests that would skip, but for want of a GPU.")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips") and NO_GPU not in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", f"--no-skips forbids this: {report.longrepr}"
+    return report
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
-        pytest.skip("needs a CUDA device")
+        pytest.skip(NO_GPU)
 
 
 @pytest.fixture(scope="session")
@@ -26,3 +42,15 @@ def service(tmp_path_factory):
 @pytest.fixture(scope="session")
 def digits_job(service):
     return service.train(dataset="digits", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    with s3_server(tmp_path_factory.mktemp("s3")) as environment:
+        yield environment

@@ -1,17 +1,19 @@
 """A real service in its own process, and a client for it. The benchmarks use it too."""
 
 import io
+import json
 import os
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
 import numpy as np
+import psutil
 
 MODELMATH = str(Path(sys.executable).with_name("modelmath"))
 
@@ -29,6 +31,13 @@ def wait_until(condition, seconds=120):
         assert time.monotonic() < deadline, f"still waiting after {seconds} s"
         time.sleep(0.02)
     return result
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def npz(**arrays):
@@ -77,6 +86,31 @@ class Service(httpx.Client):
     def epochs(self, job_id):
         return self.get(f"/v1/jobs/{job_id}/metrics").json()["epochs"]
 
+    def events(self, job_id, **headers):
+        """Follow a job to its end, and give each event's number, kind and data."""
+        response = self.get(f"/v1/jobs/{job_id}/events", headers=headers)
+        assert response.headers["content-type"].startswith("text/event-stream")
+        blocks = [block for block in response.text.strip().split("\n\n") if block and not block.startswith(":")]
+        fields = [dict(line.split(": ", 1) for line in block.splitlines()) for block in blocks]
+        return [(int(event["id"]), event["event"], json.loads(event["data"])) for event in fields]
+
+    def wait_for_progress(self, job_id, attempts=1):
+        """Wait until this attempt has trained, and give the job."""
+        return wait_until(
+            lambda: (job := self.job(job_id))["attempts"] == attempts and job["progress"]["samples_per_second"] and job
+        )
+
+    def descendants(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def workers(self):
+        """The training processes."""
+        found = []
+        for process in self.descendants():
+            with suppress(psutil.Error):
+                found += [process] * (process.name() == "modelmath-job" and not is_gone(process))
+        return found
+
     def finish(self, job_id):
         """Wait for a job to end, and give it."""
         self.get(f"/v1/jobs/{job_id}/events")
@@ -89,10 +123,11 @@ class Service(httpx.Client):
 
 
 @contextmanager
-def running(data_dir, command=(MODELMATH, "serve"), cwd=None, **settings):
+def running(data_dir, command=(MODELMATH, "serve"), cwd=None, environment=None, **settings):
     """Run a server on a free port. Keyword arguments are MODELMATH_* settings."""
     port = free_port()
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("MODELMATH_")}
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("MODELMATH_")}
+    environment = inherited | (environment or {})
     environment |= {
         f"MODELMATH_{name.upper()}": str(value) for name, value in dict(settings, data_dir=data_dir).items()
     }

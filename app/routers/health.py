@@ -23,5 +23,5 @@ async def check_liveness() -> Health:
 @router.get("/readyz", responses={503: {"description": "The database doesn't answer"}})
 def check_readiness(context: ContextDep) -> Health:
     """Answer when the database does."""
-    context.stores.attempts.leases()
+    context.stores.attempts.installation()
     return Health(status="ok")

@@ -1,12 +1,12 @@
-"""The thread that keeps an executor in step with the database."""
+"""Keeping an executor in step with the database."""
 
 import logging
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import suppress
 
-from services.jobs.attempts import Attempt, Attempts, Superseded
+from services.jobs.attempts import Attempts, Superseded
 from services.jobs.executors import Executor
 
 log = logging.getLogger(__name__)
@@ -15,58 +15,69 @@ _TICK_SECONDS = 1.0
 _GRACE_SECONDS = 5.0
 
 
-class Dispatcher:
-    def __init__(self, attempts: Attempts, executor: Executor, gpus: Sequence[str]) -> None:
-        self._attempts, self._executor, self._gpus = attempts, executor, gpus
-        self._wake, self._stopping = threading.Event(), False
-        self._last_tick = self._patient_until = time.time()
-        self._thread = threading.Thread(target=self._run, name="dispatcher", daemon=True)
+class Rounds:
+    """A thread that does a chore every second, and when woken."""
+
+    def __init__(self, name: str, chore: Callable[[], None]) -> None:
+        self._chore, self._wake, self._stopping = chore, threading.Event(), False
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
 
     def start(self) -> None:
         self._thread.start()
 
     def wake(self) -> None:
-        """Look at the queue now rather than at the next tick."""
         self._wake.set()
 
     def stop(self) -> None:
-        """Stop every attempt, and queue its job for the next start of the service."""
         self._stopping = True
         self.wake()
-        self._thread.join()
-        for attempt in self._executor.started():
-            self._executor.stop(attempt)
-            self._requeue(attempt, lost=False)
+        self._thread.join(_GRACE_SECONDS)  # it may be waiting for a server that is gone
 
     def _run(self) -> None:
+        failing = False
         while not self._stopping:
             try:
-                self.tick()
-            except Exception:  # a full disk or a locked database may pass; leases recover what was dropped
-                log.exception("the dispatcher could not do its round")
+                self._chore()
+                failing = False
+            except Exception:  # a full disk or a server's outage may pass
+                if not failing:
+                    log.exception("the %s could not do its round, and keeps trying", self._thread.name)
+                failing = True
             self._wake.wait(_TICK_SECONDS)
             self._wake.clear()
 
+
+class Dispatcher(Rounds):
+    def __init__(self, attempts: Attempts, executor: Executor) -> None:
+        super().__init__("dispatcher", self.tick)
+        self._attempts, self._executor = attempts, executor
+        self._last_tick = self._patient_until = 0.0
+
     def tick(self) -> None:
         """Requeue lost attempts, stop those that hold no job, and start what the free devices can take."""
-        started = self._executor.started()  # before the leases: one that has exited by now has written its end
-        leases = self._attempts.leases()
-        now = time.time()
-        if now - self._last_tick > _GRACE_SECONDS:  # the machine slept, and its workers with it
+        executor = self._executor
+        started = executor.started()  # before the board, which then knows of them all
+        board = self._attempts.board()
+        expired = {attempt for attempt, lease in board.leases.items() if lease.expired}
+        excused = expired if self._is_patient() else set()
+
+        if lost := executor.lost(board.leases) | (expired - excused):
+            for attempt in lost:
+                log.warning("attempt %d of %s was lost", attempt.number, attempt.job_id)
+                executor.stop(attempt)  # first: a frozen process may hold the database's lock
+            for attempt in lost:
+                with suppress(Superseded):
+                    self._attempts.release(attempt, lost=True)
+            board = self._attempts.board()
+        for attempt in started - board.leases.keys() - executor.awaited(board.queue):
+            executor.stop(attempt)
+        if not excused - lost:  # for the same reason, write nothing until those are settled
+            executor.start(board.queue, on_exit=self.wake)
+
+    def _is_patient(self) -> bool:
+        """After a gap in the rounds, the machine has slept or the database was away: workers get time to renew."""
+        now = time.time()  # unlike the monotonic clock, this one counts sleep
+        if now - self._last_tick > _GRACE_SECONDS:
             self._patient_until = now + _GRACE_SECONDS
         self._last_tick = now
-        for attempt, until in list(leases.items()):
-            if not started.get(attempt, True) or now > max(until, self._patient_until):
-                self._requeue(attempt, lost=True)
-                del leases[attempt]
-        for attempt in started.keys() - leases.keys():
-            self._executor.stop(attempt)
-
-        busy = {attempt.device for attempt in leases}
-        while not busy >= {"cpu", *self._gpus} and (claimed := self._attempts.claim(self._gpus, busy)):
-            self._executor.start(claimed, on_exit=self.wake)
-            busy.add(claimed.device)
-
-    def _requeue(self, attempt: Attempt, lost: bool) -> None:
-        with suppress(Superseded):
-            self._attempts.requeue(attempt, lost)
+        return now < self._patient_until

@@ -1,30 +1,42 @@
-"""All that is kept in a data folder."""
+"""All that a service keeps."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from filelock import FileLock
-
+from schemas.limits import GIB
 from services.jobs.attempts import Attempts
-from services.jobs.database import Database
+from services.jobs.database import open_database
 from services.jobs.dataset_store import DatasetStore
 from services.jobs.job_store import JobStore
-from services.storage import Storage
+from services.jobs.sweeper import Sweeper
+from services.storage import open_storage
+
+
+@dataclass(frozen=True)
+class StoreOptions:
+    """Without URLs, everything is kept in the data folder."""
+
+    database_url: str | None = field(default=None, repr=False)
+    storage_url: str | None = None
+    cache_bytes: int = GIB
+    lease_seconds: float = 15
 
 
 class Stores:
-    """One process's view of a data folder. Opening it touches nothing; connections are made on first use."""
+    """One process's view of the database and the files. Opening it touches nothing; it connects on first use."""
 
-    def __init__(self, data_dir: Path) -> None:
+    def __init__(self, data_dir: Path, options: StoreOptions = StoreOptions()) -> None:
         self.data_dir = data_dir
-        self.database = Database(data_dir / "modelmath.db")
-        self.storage = Storage(str(data_dir))
+        self.database = open_database(options.database_url, data_dir)
+        self.storage = open_storage(options.storage_url, data_dir, options.cache_bytes)
         self.datasets = DatasetStore(self.database, self.storage)
         self.jobs = JobStore(self.database, self.storage)
-        self.attempts = Attempts(self.database)
+        self.attempts = Attempts(self.database, options.lease_seconds)
+        self.sweeper = Sweeper(self.database, self.storage)
 
     def set_up(self) -> None:
-        """Create the folder, or bring it up to date. Several processes may do so at once."""
+        """Create everything, or bring it up to date. Several processes may do so at once."""
         self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with FileLock(self.data_dir / "setup.lock"):
+        with self.database.setting_up():
             self.database.migrate()
             self.datasets.add_builtins()

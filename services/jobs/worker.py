@@ -2,110 +2,106 @@
 
 import errno
 import logging
-import os
-import signal
-import threading
-from collections import deque
-from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from schemas.datasets import Dataset
+from schemas.errors import NotFound, Unavailable
 from schemas.jobs import JobError
 from schemas.limits import GIB
-from schemas.training import EpochMetrics, Progress
 from services.formulas.tensors import is_out_of_memory
-from services.jobs.attempts import Attempt, Attempts, Superseded
+from services.jobs.attempts import Assignment, Attempt, Superseded
 from services.jobs.records import job_folder
-from services.jobs.stores import Stores
-from services.processes import become_child, reuse_freed_memory, usable_cores
+from services.jobs.reporter import OUTAGES, Reporter, Stopped, leave, patiently
+from services.jobs.stores import StoreOptions, Stores
+from services.logs import set_up_logs
+from services.processes import cap_memory, reuse_freed_memory, usable_memory, volunteer_for_oom_killer
+from services.storage import Storage
 from services.training.fit import choose_hardware, fit
-from services.training.loop import REPORT_SECONDS, Diverged, Observer
+from services.training.loop import Diverged
 
 log = logging.getLogger(__name__)
 
 
-class _Reporter(Observer):
-    """Renews the lease and stores the loop's news from its own thread, so that training never waits for the disk."""
+@dataclass(frozen=True)
+class Workplace:
+    """The settings that travel to a training process."""
 
-    def __init__(self, attempts: Attempts, attempt: Attempt) -> None:
-        self._attempts, self._attempt = attempts, attempt
-        self._epochs: deque[EpochMetrics] = deque()
-        self._progress: Progress | None = None
-        self._stored_progress: Progress | None = None
-        self._done = threading.Event()
-        self._thread = threading.Thread(target=self._keep_reporting, daemon=True)
+    data_dir: Path
+    options: StoreOptions
+    checkpoint_seconds: float
+    max_memory_bytes: int | None
 
-    def on_progress(self, progress: Progress) -> None:
-        self._progress = progress
-
-    def on_epoch(self, metrics: EpochMetrics) -> None:
-        self._epochs.append(metrics)
-
-    def __enter__(self) -> "_Reporter":
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_error: object) -> None:
-        self._done.set()
-        self._thread.join()
-        self._report()
-
-    def _report(self) -> None:
-        epochs, progress = [self._epochs.popleft() for _ in range(len(self._epochs))], self._progress
-        self._attempts.report(self._attempt, epochs, None if progress is self._stored_progress else progress)
-        self._stored_progress = progress
-
-    def _keep_reporting(self) -> None:
-        try:
-            while not self._done.wait(REPORT_SECONDS):
-                self._report()
-        except Superseded:
-            os._exit(0)
-        except Exception:  # without its lease the attempt is lost, and the dispatcher starts another
-            log.exception("%s could not report", self._attempt.job_id)
-            os._exit(1)
+    def open_stores(self) -> Stores:
+        return Stores(self.data_dir, self.options)
 
 
-def _train(stores: Stores, attempt: Attempt) -> None:
-    with _Reporter(stores.attempts, attempt) as reporter:
-        spec = stores.jobs.get(attempt.job_id).spec
-        dataset = stores.datasets.get(spec.dataset)
-        hardware = choose_hardware(spec, dataset, attempt.device, usable_cores())
-        stores.attempts.settle(attempt, hardware)
-        spec = spec.model_copy(update=hardware)
+def settle_hardware(assignment: Assignment, dataset: Dataset, device: str, cores: int) -> dict[str, Any]:
+    """Precision and threads change the result, so they stay as they were on the same kind of device."""
+    before = assignment.hardware
+    if before and (before["device"] == "cpu") == (device == "cpu"):
+        return before | {"device": device}
+    return choose_hardware(assignment.spec, dataset, device, cores)
 
-        validation = None
+
+def _save(storage: Storage, key: str, content: bytes) -> None:
+    with storage.write(key) as file:
+        file.write(content)
+
+
+def _train(workplace: Workplace, stores: Stores, attempt: Attempt, device: str, cores: int) -> None:
+    assignment, datasets = patiently(stores.attempts.assignment, attempt.job_id), stores.datasets
+    with Reporter(stores, attempt, assignment.checkpoint_key, workplace.checkpoint_seconds) as reporter:
+        dataset = patiently(datasets.get, assignment.spec.dataset)
+        hardware = settle_hardware(assignment, dataset, device, cores)
+        patiently(stores.attempts.settle, attempt, hardware)
+        spec = assignment.spec.model_copy(update=hardware)
+
+        samples, validation = patiently(datasets.samples, dataset), None
         if isinstance(spec.validation, str):
-            validation = stores.datasets.samples(stores.datasets.get(spec.validation))
-        model, metrics = fit(spec, dataset, stores.datasets.samples(dataset), validation, reporter)
+            validation = patiently(datasets.samples, patiently(datasets.get, spec.validation))
+        model, metrics = fit(spec, dataset, samples, validation, reporter)
         key = f"{job_folder(attempt.job_id)}/model-{attempt.number}.safetensors"
-        with stores.storage.write(key) as file:
-            file.write(model.to_bytes())
-    stores.attempts.succeed(attempt, metrics, key)
+        patiently(_save, stores.storage, key, model.to_bytes())
+    patiently(stores.attempts.succeed, attempt, metrics.epoch, key)
 
 
-def _explain(error: Exception, attempt: Attempt) -> JobError:
+def _explain(error: Exception, attempt: Attempt, device: str) -> JobError:
+    code = getattr(error, "errno", None)
     if isinstance(error, Diverged):
         return JobError(code="diverged", detail=str(error))
-    if is_out_of_memory(error):
-        detail = f"{attempt.device} ran out of memory; lower `batch_size` or shrink the network"
+    if is_out_of_memory(error) or code == errno.ENOMEM:
+        setting = ", or raise MODELMATH_MAX_JOB_MEMORY_BYTES" if device == "cpu" else ""
+        detail = f"{device} ran out of memory; lower `batch_size` or shrink the network{setting}"
         return JobError(code="out_of_memory", detail=detail)
-    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+    if code in (errno.ENOSPC, errno.EDQUOT):
         return JobError(code="out_of_disk", detail="the disk is full; delete old jobs or datasets, and train again")
+    if isinstance(error, NotFound):
+        return JobError(code="dataset_missing", detail=error.detail)
     log.error("%s failed", attempt.job_id, exc_info=error)
-    reason = str(error).partition("\n")[0][:300]
+    if isinstance(error, Unavailable):
+        return JobError(code="storage_unavailable", detail=error.detail)
+    reason = "the database was away for too long" if isinstance(error, OUTAGES) else str(error).partition("\n")[0][:300]
     return JobError(code="training_error", detail=f"{reason}. The service's log has the details")
 
 
-def run_attempt(data_dir: Path, attempt: Attempt) -> None:
-    """Train a job to its end. A failure here would repeat, so it is stored rather than retried."""
-    become_child()
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the service stops us, and queues the job again
+def run_attempt(workplace: Workplace, stores: Stores, attempt: Attempt, device: str, cores: int) -> None:
+    """Train a job until it ends or is stopped. A failure here would repeat, so it is stored rather than retried."""
+    set_up_logs()
+    volunteer_for_oom_killer()
     reuse_freed_memory(up_to=GIB)
-    stores = Stores(data_dir)
-    with suppress(Superseded):
+    # CUDA maps far more than it uses, so a cap on mappings doesn't suit it.
+    cap = (workplace.max_memory_bytes or usable_memory() * 9 // 10) if device == "cpu" else None
+    try:
         try:
-            _train(stores, attempt)
+            with cap_memory(cap):
+                _train(workplace, stores, attempt, device, cores)
+        except Stopped:
+            patiently(stores.attempts.release, attempt, lost=False)
         except Superseded:
             raise
         except Exception as error:
-            stores.attempts.fail(attempt, _explain(error, attempt))
+            patiently(stores.attempts.fail, attempt, _explain(error, attempt, device))
+    except Superseded:
+        leave(stores, attempt)

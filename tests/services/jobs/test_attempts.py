@@ -1,40 +1,76 @@
-"""Placement and fencing, on a real database with GPUs that are only names."""
+"""Placement, fencing and races, on each real database, with GPUs that are only names."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from unittest.mock import Mock
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from schemas.base import PageQuery
+from schemas.errors import Busy, Conflict, InvalidInput, NotFound
 from schemas.jobs import JobError
 from schemas.limits import Limits
-from schemas.training import JobRequest, Progress
-from services.jobs import job_store
-from services.jobs.attempts import Superseded
+from schemas.training import EpochMetrics, JobRequest, Progress
+from services.jobs.attempts import News, Superseded
 from services.jobs.dispatcher import Dispatcher
-from services.jobs.stores import Stores
-from services.jobs.tables import metadata
+from services.jobs.job_store import Idempotency
+from services.jobs.stores import StoreOptions, Stores
+from services.jobs.tables import datasets, jobs, metadata, sweeps
+from services.jobs.worker import settle_hardware
 
 GPUS = ["cuda:0", "cuda:1"]
 
 
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def shared_stores(request, tmp_path_factory):
+    url = request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
+    folder = tmp_path_factory.mktemp("data")
+    replicas = [Stores(folder, StoreOptions(url)) for _ in range(3)]
+    at_once(*(replica.set_up for replica in replicas))
+    yield replicas[0]
+    for replica in replicas:
+        replica.database.close()
+
+
 @pytest.fixture
-def stores(tmp_path, monkeypatch):
-    monkeypatch.setattr(job_store, "find_gpus", lambda: GPUS)
-    stores = Stores(tmp_path)
-    stores.set_up()
-    yield stores
-    stores.database.close()
+def stores(shared_stores):
+    with shared_stores.database.write() as connection:
+        connection.execute(jobs.delete())
+    return shared_stores
+
+
+def at_once(*calls, refusals=()):
+    """Each call's result, or None if it was refused."""
+
+    def attempt(call):
+        with suppress(refusals):
+            return call() or True
+
+    with ThreadPoolExecutor(len(calls)) as threads:
+        return list(threads.map(attempt, calls))
+
+
+def resolved(stores, dataset="iris", **options):
+    return stores.jobs.resolve(JobRequest(dataset=dataset, **options), Limits())
 
 
 def queue(stores, *devices):
-    resolved = [stores.jobs.resolve(JobRequest(dataset="iris", device=device), Limits()) for device in devices]
-    return [stores.jobs.create(job, Limits()).id for job in resolved]
+    return [stores.jobs.create(resolved(stores, device=device), Limits()).id for device in devices]
+
+
+def claim(stores, gpus=GPUS, busy=(), same_machine=True):
+    return stores.attempts.claim("service", gpus, busy, lambda _owner: same_machine)
 
 
 def claim_all(stores, gpus=GPUS):
-    return list(iter(lambda: stores.attempts.claim(gpus, busy=()), None))
+    return list(iter(lambda: claim(stores, gpus), None))
+
+
+def epoch(number, loss=1.0, seconds=1.0):
+    return EpochMetrics(epoch=number, train_loss=loss, validation_loss=None, lr=0.1, seconds=seconds)
 
 
 def test_the_migrations_make_the_tables_that_the_code_uses(stores):
@@ -43,18 +79,18 @@ def test_the_migrations_make_the_tables_that_the_code_uses(stores):
 
 
 def test_each_gpu_runs_one_job_and_auto_waits_for_one(stores):
-    jobs = queue(stores, "auto", "cuda:0", "cuda", "auto", "cpu")
+    ids = queue(stores, "auto", "cuda:0", "cuda", "auto", "cpu")
 
     running = claim_all(stores)
 
     assert [(attempt.job_id, attempt.device) for attempt in running] == [
-        (jobs[0], "cuda:0"),
-        (jobs[2], "cuda:1"),
-        (jobs[4], "cpu"),
+        (ids[0], "cuda:0"),
+        (ids[2], "cuda:1"),
+        (ids[4], "cpu"),
     ]
-    stores.jobs.cancel(jobs[2])
-    assert stores.attempts.claim(GPUS, busy={"cuda:1"}) is None  # its process hasn't ended yet
-    assert [(attempt.job_id, attempt.device) for attempt in claim_all(stores)] == [(jobs[3], "cuda:1")]
+    stores.jobs.cancel(ids[2])
+    assert claim(stores, busy={"cuda:1"}) is None  # its process hasn't ended yet
+    assert [(attempt.job_id, attempt.device) for attempt in claim_all(stores)] == [(ids[3], "cuda:1")]
 
 
 def test_a_job_whose_gpu_has_gone_fails_instead_of_waiting_forever(stores):
@@ -67,12 +103,14 @@ def test_a_job_whose_gpu_has_gone_fails_instead_of_waiting_forever(stores):
 def test_a_replaced_attempt_can_write_nothing(stores):
     (job_id,) = queue(stores, "cpu")
     (stale,) = claim_all(stores)
-    stores.attempts.requeue(stale, lost=True)
+    stores.attempts.release(stale, lost=True)
     claim_all(stores)
     before = stores.jobs.get(job_id)
 
     with pytest.raises(Superseded):
-        stores.attempts.report(stale, [], Progress(step=9))
+        stores.attempts.report(stale, News([epoch(1)], Progress(step=9), "checkpoint"))
+    with pytest.raises(Superseded):
+        stores.attempts.succeed(stale, 1, "model")
     with pytest.raises(Superseded):
         stores.attempts.fail(stale, JobError(code="late", detail=""))
 
@@ -85,29 +123,170 @@ def test_a_requeued_job_may_take_another_gpu(stores):
     stores.attempts.settle(first, {"device": first.device})
     assert stores.jobs.get(job_id).spec.device == "cuda:0"
 
-    stores.attempts.requeue(first, lost=True)
+    stores.attempts.release(first, lost=True)
 
-    assert stores.attempts.claim(GPUS, busy={"cuda:0"}).device == "cuda:1"
+    assert claim(stores, busy={"cuda:0"}).device == "cuda:1"
 
 
 def test_a_lease_that_ran_out_while_the_machine_slept_can_be_renewed(stores, monkeypatch):
     (job_id,) = queue(stores, "cpu")
     (attempt,) = claim_all(stores)
-    executor = Mock(started=lambda: {attempt: True})
-    dispatcher, woke = Dispatcher(stores.attempts, executor, GPUS), time.time() + 3600
+    with stores.database.write() as connection:
+        connection.execute(jobs.update().values(lease_until=0))
+    executor = Mock(started=lambda: {attempt}, lost=lambda _leases: set(), awaited=lambda _queue: set())
+    dispatcher, woke = Dispatcher(stores.attempts, executor), time.time() + 3600
 
-    for seconds, attempts in [(0, 1), (3, 1), (6, 2)]:
+    for seconds, status in [(0, "running"), (3, "running"), (6, "queued")]:
         monkeypatch.setattr(time, "time", lambda seconds=seconds: woke + seconds)
         dispatcher.tick()
-        assert stores.jobs.get(job_id).attempts == attempts
+        assert (stores.jobs.get(job_id).status, executor.stop.called) == (status, status == "queued")
 
-    executor.stop.assert_called_once_with(attempt)
+
+@pytest.mark.parametrize("shared_stores", ["postgres"], indirect=True)
+def test_a_machine_whose_clock_is_ahead_sees_no_expired_lease(stores, monkeypatch):
+    queue(stores, "cpu")
+    (attempt,) = claim_all(stores)
+    ahead = time.time() + 3600
+
+    monkeypatch.setattr(time, "time", lambda: ahead)
+
+    assert not stores.attempts.board().leases[attempt].expired
 
 
 def test_clean_restarts_use_up_no_retries(stores):
     (job_id,) = queue(stores, "cpu")
 
     for _ in range(6):
-        stores.attempts.requeue(*claim_all(stores), lost=False)
+        stores.attempts.release(*claim_all(stores), lost=False)
 
     assert stores.jobs.get(job_id).status == "queued"
+
+
+def test_retries_are_counted_from_the_last_checkpoint(stores):
+    (job_id,) = queue(stores, "cpu")
+
+    for number in range(1, 7):
+        assert stores.jobs.get(job_id).status == "queued"
+        attempt = claim(stores)
+        stores.attempts.report(
+            attempt, News(progress=Progress(step=5), checkpoint_key="saved" if number == 3 else None)
+        )
+        stores.attempts.release(attempt, lost=True)
+
+    assert stores.jobs.get(job_id).error.code == "worker_lost"
+
+
+def test_a_repeated_epoch_is_stored_once_unless_it_came_out_differently(stores):
+    (job_id,) = queue(stores, "cpu")
+    attempt = claim(stores)
+    stores.attempts.report(attempt, News([epoch(1), epoch(2), epoch(3), epoch(4)]))
+
+    stores.attempts.report(attempt, News([epoch(2, seconds=7), epoch(3, loss=0.5)]))
+
+    assert stores.jobs.metrics(job_id).epochs == [epoch(1), epoch(2), epoch(3, loss=0.5)]
+    assert [e.data["epoch"] for e in stores.jobs.events(job_id, 0)[0] if e.kind == "epoch"] == [1, 2, 3, 4, 3]
+
+
+def test_precision_and_threads_stay_on_the_same_kind_of_device(stores):
+    (job_id,) = queue(stores, "auto")
+    settled = {"device": "cuda:0", "precision": "bfloat16", "threads": 7}
+    stores.attempts.settle(attempt := claim(stores), settled)
+    stores.attempts.release(attempt, lost=True)
+    assignment, iris = stores.attempts.assignment(job_id), stores.datasets.get("iris")
+
+    assert settle_hardware(assignment, iris, "cuda:1", 2) == settled | {"device": "cuda:1"}
+    assert settle_hardware(assignment, iris, "cpu", 2) == {"device": "cpu", "precision": "float32", "threads": 1}
+
+
+@pytest.mark.parametrize(("resumed", "status"), [(False, "paused"), (True, "queued")])
+def test_a_pause_under_way_outlasts_its_worker_and_can_be_taken_back(stores, resumed, status):
+    (job_id,) = queue(stores, "cpu")
+    attempt = claim(stores)
+    assert stores.jobs.pause(job_id).pause_requested
+    if resumed:
+        stores.jobs.resume(job_id)
+
+    assert stores.attempts.report(attempt, News()) is not resumed
+    stores.attempts.release(attempt, lost=True)
+
+    assert (stores.jobs.get(job_id).status, stores.jobs.get(job_id).pause_requested) == (status, False)
+    assert {name: count for name, count in stores.jobs.counts().items() if count} == {status: 1}
+
+
+def test_racing_services_share_out_the_devices_of_their_own_machine_only(stores):
+    queue(stores, *["cuda"] * 6)
+
+    claimed = [attempt for attempt in at_once(*[lambda: claim(stores)] * 6) if attempt is not True]
+
+    assert sorted(attempt.device for attempt in claimed) == GPUS
+    assert claim(stores, same_machine=False).job_id not in {attempt.job_id for attempt in claimed}
+
+
+def test_racing_endings_end_a_job_once(stores):
+    for job_id in queue(stores, *["cpu"] * 10):
+        attempt = claim(stores)
+        endings = [
+            lambda attempt=attempt: stores.attempts.succeed(attempt, 1, "model"),
+            lambda attempt=attempt: stores.attempts.fail(attempt, JobError(code="late", detail="")),
+            lambda job_id=job_id: stores.jobs.cancel(job_id),
+        ]
+
+        assert sum(map(bool, at_once(*endings, refusals=(Superseded, Conflict)))) == 1
+        assert len(stores.jobs.events(job_id, 0)[0]) == 3
+
+
+def test_racing_requests_respect_a_key_and_the_limit_on_the_queue(stores):
+    job, key = resolved(stores), Idempotency("key", "hash")
+
+    made = at_once(*[lambda: stores.jobs.create(job, Limits(), key).id] * 8)
+    at_once(*[lambda: stores.jobs.create(job, Limits(max_queued_jobs=3))] * 8, refusals=Busy)
+
+    assert len(set(made)) == 1
+    assert stores.jobs.counts()["queued"] == 3
+
+
+def test_a_dataset_is_either_deleted_or_trained_on(stores):
+    for number in range(20):
+        dataset = stores.datasets.get("iris").model_copy(update={"id": f"ds_{number}", "builtin": False})
+        with stores.database.write() as connection:
+            row = {"id": dataset.id, "builtin": False, "description": dataset.model_dump(mode="json")}
+            connection.execute(datasets.insert().values(row))
+        job = resolved(stores, dataset.id)
+        calls = [
+            lambda job=job: stores.jobs.create(job, Limits()),
+            lambda job=job: stores.datasets.delete(job.spec.dataset),
+        ]
+
+        assert sum(map(bool, at_once(*calls, refusals=(Conflict, InvalidInput)))) == 1
+
+
+def test_odd_ids_names_and_cursors_are_no_error(stores):
+    job = stores.jobs.create(resolved(stores, name="a\0'%s"), Limits())
+
+    assert stores.jobs.page(PageQuery(after="9" * 18)).items[0].spec.name == job.spec.name == "a\0'%s"
+    for store in (stores.jobs, stores.datasets):
+        with pytest.raises(NotFound):
+            store.get("a\0b")
+
+
+def test_only_marked_files_that_nothing_names_are_swept(stores):
+    paused, running = queue(stores, "cuda:0", "cuda:1")
+    attempt, _ = claim_all(stores)
+    kept = {f"jobs/{paused}/current", f"jobs/{running}/being-written", "datasets/ds_of_another_service/x.npy"}
+    litter = {f"jobs/{paused}/half-written", "jobs/job_deleted/model", "datasets/ds_half_uploaded/x.npy"}
+    for key in kept | litter:
+        with stores.storage.write(key) as file:
+            file.write(b"-")
+    stores.attempts.report(attempt, News(progress=Progress(), checkpoint_key=f"jobs/{paused}/current"))
+    stores.jobs.pause(paused)
+    with stores.database.write() as connection:
+        connection.execute(sweeps.delete())
+    stores.attempts.release(attempt, lost=False)
+    for folder in (f"jobs/{running}", "jobs/job_deleted", "datasets/ds_half_uploaded", "datasets/iris"):
+        stores.sweeper.mark(folder, 0)
+    stores.sweeper.mark("datasets/ds_of_another_service", 3600)
+
+    stores.sweeper.sweep()
+
+    assert {key for key in kept | litter if stores.storage.local_path(key).exists()} == kept
+    assert stores.storage.keys_in("datasets/iris")

@@ -1,39 +1,9 @@
-import json
-
 import numpy as np
-import psutil
 import pytest
 
-from tests.live import running, wait_until
+from tests.live import is_gone, running, wait_until
 
 ENDLESS = {"dataset": "iris", "epochs": 1_000_000, "device": "cpu"}
-
-
-def events(service, job_id, **headers):
-    response = service.get(f"/v1/jobs/{job_id}/events", headers=headers)
-    assert response.headers["content-type"].startswith("text/event-stream")
-    blocks = [block for block in response.text.strip().split("\n\n") if block and not block.startswith(":")]
-    fields = [dict(line.split(": ", 1) for line in block.splitlines()) for block in blocks]
-    return [(int(event["id"]), event["event"], json.loads(event["data"])) for event in fields]
-
-
-def wait_for_progress(service, job_id, attempts=1):
-    wait_until(lambda: (job := service.job(job_id))["attempts"] == attempts and job["progress"]["step"])
-
-
-def descendants(service):
-    return psutil.Process(service.process.pid).children(recursive=True)
-
-
-def newest_process(service):
-    return max(descendants(service), key=lambda process: (process.create_time(), process.pid))
-
-
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_a_job_runs_from_202_to_succeeded(service):
@@ -51,13 +21,13 @@ def test_a_job_runs_from_202_to_succeeded(service):
 
 
 def test_events_are_typed_stored_and_resumable(service, digits_job):
-    stream = events(service, digits_job["id"])
+    stream = service.events(digits_job["id"])
 
     assert [number for number, _, _ in stream] == list(range(1, len(stream) + 1))
     assert [data["status"] for _, kind, data in stream if kind == "status"] == ["queued", "running", "succeeded"]
     assert [data for _, kind, data in stream if kind == "epoch"] == service.epochs(digits_job["id"])
     assert {kind for _, kind, _ in stream} == {"status", "progress", "epoch"}
-    assert events(service, digits_job["id"], **{"Last-Event-ID": "3"}) == stream[3:]
+    assert service.events(digits_job["id"], **{"Last-Event-ID": "3"}) == stream[3:]
 
 
 def test_a_job_uses_the_rates_that_were_simulated(service):
@@ -109,8 +79,8 @@ def test_a_diverging_job_fails_with_the_step_and_a_hint(service, body):
 def test_cancelling_frees_the_device_and_the_dataset(service):
     dataset = service.upload_arrays(x=np.arange(50.0), y=np.arange(50) % 2)
     first = service.ask("jobs", **ENDLESS | {"dataset": dataset})["id"]
-    wait_for_progress(service, first)
-    worker = newest_process(service)
+    service.wait_for_progress(first)
+    worker = service.workers()[0]
     second, third = service.ask("jobs", **ENDLESS)["id"], service.ask("jobs", **ENDLESS | {"epochs": 1})["id"]
 
     assert service.job(second)["status"] == "queued"
@@ -131,10 +101,10 @@ def test_a_killed_worker_is_replaced_three_times(service):
     job_id = service.ask("jobs", **ENDLESS)["id"]
 
     for attempt in range(1, 5):
-        wait_for_progress(service, job_id, attempt)
+        service.wait_for_progress(job_id, attempt)
         epochs = [epoch["epoch"] for epoch in service.epochs(job_id)]
         assert epochs == list(range(1, len(epochs) + 1))
-        newest_process(service).kill()
+        service.workers()[0].kill()
 
     job = service.finish(job_id)
     assert (job["status"], job["error"]["code"], job["attempts"]) == ("failed", "worker_lost", 4)
@@ -146,8 +116,8 @@ def test_jobs_and_models_survive_a_restart_and_no_process_does(tmp_path, ending)
         done = service.train(dataset="iris", epochs=1)["id"]
         before = service.ask(f"jobs/{done}/predict", dataset="iris")
         interrupted = service.ask("jobs", **ENDLESS)["id"]
-        wait_for_progress(service, interrupted)
-        processes = descendants(service)
+        service.wait_for_progress(interrupted)
+        processes = service.descendants()
         if ending == "terminate":  # a supervisor signals the whole tree
             for process in processes:
                 process.terminate()
@@ -156,7 +126,7 @@ def test_jobs_and_models_survive_a_restart_and_no_process_does(tmp_path, ending)
 
     with running(tmp_path) as service:
         assert service.ask(f"jobs/{done}/predict", dataset="iris") == before
-        wait_for_progress(service, interrupted, attempts=2)
+        service.wait_for_progress(interrupted, attempts=2)
 
 
 @pytest.mark.gpu
