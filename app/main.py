@@ -11,7 +11,7 @@ from app.access import AccessRule
 from app.docs import REFUSALS, serve_docs
 from app.errors import answer_errors_as_problems
 from app.monitoring import monitor, take_over_server_logs
-from app.routers import calculators, catalog, datasets, devices, health, jobs, metrics, predictions
+from app.routers import calculators, catalog, datasets, devices, health, jobs, metrics, predictions, validation
 from app.routes import Shortcut
 from app.runtime import Runtime, start_runtime
 from app.settings import Settings
@@ -59,6 +59,7 @@ def create_app(settings: Settings) -> FastAPI:
         jobs.router,
         metrics.router,
         predictions.router,
+        validation.router,
     ):
         app.include_router(router, prefix="/v1", responses=REFUSALS)
     app.include_router(health.router)

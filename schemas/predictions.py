@@ -1,13 +1,15 @@
 """Using a trained model."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 
-from schemas.base import Model, Number, Omittable, Reply, example, invalid
+from schemas.base import Count, Model, NonNegative, Notice, Number, Omittable, Reply, Seed, example, integer, invalid
 from schemas.datasets import DatasetId, Label
 from schemas.tensors import Array, ReplyTensor, Tensor, TensorRequest
 from schemas.training import Scores
+
+ExportFormat = Literal["safetensors", "onnx", "python"]
 
 
 class PredictRequest(TensorRequest):
@@ -39,6 +41,9 @@ class PredictReply(Reply):
     classes: Omittable[list[Label]] = None
     probabilities: Omittable[ReplyTensor] = None
     """[rows, classes]."""
+    files: Omittable[list[str]] = None
+    """The name of each image."""
+    warnings: list[Notice] = Field(default_factory=list)
 
 
 class EvaluateRequest(Model):
@@ -49,7 +54,31 @@ class EvaluateRequest(Model):
 
 class EvaluateReply(Scores):
     rows: int
+    """Those scored; for a language model, the tokens."""
+    skipped_rows: int = 0
+    """Those without a target."""
     loss: Number
     classes: Omittable[list[Label]] = None
     confusion_matrix: Omittable[ReplyTensor] = None
     """A row for each true class, a column for each predicted one."""
+
+
+class GenerateRequest(Model):
+    model_config = example(prompt="The ", length=100, temperature=0.8)
+
+    prompt: Annotated[str, Field(max_length=1_000_000)] = ""
+    length: Annotated[int, *integer(0, 100_000)] = 200
+    """How many tokens to add."""
+    temperature: NonNegative = 1.0
+    """Lower is tamer; 0 always takes the likeliest token."""
+    top_k: Count | None = None
+    """Draw from only so many of the likeliest tokens."""
+    seed: Seed = 0
+
+
+class GenerateReply(Reply):
+    text: str
+    """The prompt, and what follows it."""
+    completion: str
+    """What follows it."""
+    warnings: list[Notice]

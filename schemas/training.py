@@ -9,6 +9,7 @@ from schemas.base import (
     Count,
     Decay,
     Model,
+    Notice,
     Number,
     Omittable,
     Positive,
@@ -18,14 +19,16 @@ from schemas.base import (
     integer,
     written_as,
 )
-from schemas.datasets import DatasetId
+from schemas.datasets import MAX_COLUMNS, ColumnName, DatasetId
 from schemas.initializers import Initializer
 from schemas.layers.blocks import Network
 from schemas.losses import Loss
+from schemas.networks import AnalysisReply
 from schemas.optimizers import Optimizer
 from schemas.schedules import Schedule
 
-Task = Literal["classification", "regression"]
+Task = Literal["classification", "regression", "language_model"]
+ColumnUse = Literal["target", "number", "category", "text", "date", "ignored"]
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
 
 Epochs = Annotated[int, *integer(1, 1_000_000)]
@@ -41,7 +44,17 @@ class JobRequest(Model):
     model_config = example(dataset="digits")
 
     dataset: DatasetId
-    target: Annotated[str, Field(max_length=1000)] | None = None
+    target: ColumnName | None = None
+    """The column to predict."""
+    exclude: Annotated[list[ColumnName], Field(max_length=MAX_COLUMNS)] = Field(default_factory=list)
+    """Columns to leave out. Those of type `id` are left out anyway."""
+    columns: dict[ColumnName, ColumnUse] | None = None
+    """How each column is used. Those that you don't name go by their type."""
+    bins: Annotated[int, *integer(0, 256)] | None = None
+    """0 standardizes a table's numbers. More also softens outliers, and adds an input for each of so many quantiles."""
+    tokenizer: Literal["char", "word"] | None = None
+    context_length: Annotated[int, *integer(1, 2**16)] | None = None
+    """How many tokens the network reads."""
     task: Task | None = None
     """Follows from the loss, else from the targets."""
     network: Network | None = None
@@ -84,12 +97,26 @@ class JobSpec(JobRequest):
 
 
 class JobSummary(Reply):
-    """What follows from the spec and the data."""
+    """What follows from the spec and the data. A language model's rows are stretches of `context_length` tokens."""
 
     train_rows: int
     validation_rows: int
+    skipped_rows: int
+    """Those without a target."""
+    input_shape: list[int]
+    """Of one row, as the network takes it."""
     steps_per_epoch: int
     parameter_count: int
+
+
+class JobPlan(Reply):
+    """What a job would be."""
+
+    spec: JobSpec
+    summary: JobSummary
+    analysis: AnalysisReply
+    """Of the network, for one batch."""
+    warnings: list[Notice]
 
 
 class Progress(Reply):
@@ -102,7 +129,7 @@ class Progress(Reply):
 
 
 class Scores(Reply):
-    """Classification has the first two; regression the others, in the target's own units."""
+    """Classification has the first two, and regression the next three, in the target's own units."""
 
     accuracy: Omittable[Number] = None
     f1: Omittable[Number] = None
@@ -110,6 +137,8 @@ class Scores(Reply):
     rmse: Omittable[Number] = None
     mae: Omittable[Number] = None
     r2: Omittable[Number] = None
+    perplexity: Omittable[Number] = None
+    """A language model has this, and the `accuracy` of its likeliest token."""
 
 
 class EpochMetrics(Scores):

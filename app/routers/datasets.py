@@ -2,27 +2,36 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, File, Query, Request, Response, UploadFile
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 
-from app.runtime import ContextDep
-from app.uploads import UploadRoute
+from app.runtime import Context, ContextDep, runtime_of
+from app.traffic import while_connected
+from app.uploads import Form, describe_file, describe_form, receive_form
 from schemas.base import Page, PageQuery
 from schemas.datasets import Dataset
 
-router = APIRouter(route_class=UploadRoute, prefix="/datasets", tags=["Datasets"])
+router = APIRouter(prefix="/datasets", tags=["Datasets"])
+
+_FORM = describe_form(
+    file=describe_file("CSV, TSV, xlsx, Parquet, plain text, a zip with a folder of images per class, NPZ or IDX."),
+    labels=describe_file("The labels of IDX samples."),
+)
 
 
-@router.post("", status_code=201)
-def upload_dataset(
-    request: Request,
-    response: Response,
-    context: ContextDep,
-    file: Annotated[UploadFile, File(description="NPZ with arrays `x` and `y`, or IDX samples, gzipped or not.")],
-    labels: Annotated[UploadFile | None, File(description="The labels of IDX samples.")] = None,
-) -> Dataset:
-    """Upload a dataset. One without targets can be predicted, but not trained on."""
-    name = (file.filename or "upload")[:200]
-    dataset = context.stores.datasets.upload(name, file.file, labels.file if labels else None, context.limits)
+def _store(dataset_id: str, form: Form, context: Context) -> Dataset:
+    (file,), labels = form.files["file"], next(iter(form.files["labels"]), None)
+    return context.stores.datasets.store(dataset_id, file, labels, form.options, context.limits)
+
+
+@router.post("", status_code=201, openapi_extra={"requestBody": {"required": True, "content": _FORM}})
+async def upload_dataset(request: Request, response: Response, context: ContextDep) -> Dataset:
+    """Upload a table, a text, images or arrays. The reply says how the file was read."""
+    datasets, pool = context.stores.datasets, runtime_of(request).file_pool
+    async with receive_form(request, file=1, labels=1) as form:
+        with datasets.reserve() as dataset_id:
+            dataset = await while_connected(request, pool.run(_store, dataset_id, form, context))
+            await run_in_threadpool(datasets.register, dataset)
     response.headers["Location"] = request.url_for("get_dataset", dataset_id=dataset.id).path
     return dataset
 

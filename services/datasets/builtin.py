@@ -1,38 +1,41 @@
 """The datasets that are always there. scikit-learn ships them, so nothing is downloaded."""
 
-from dataclasses import dataclass
-
 import numpy as np
+import polars as pl
 
-from services.datasets.samples import Samples
+from schemas.datasets import Contents, UploadOptions
+from schemas.limits import Limits
+from services.datasets.describe import describe
+from services.datasets.layout import Layout
+from services.datasets.samples import Data, Samples
+from services.datasets.tables import TableRequest, read_columns
 
 NAMES = ("digits", "iris", "wine", "breast_cancer", "diabetes", "moons", "circles")
 
 _TARGETS = {"iris": "species", "wine": "cultivar", "breast_cancer": "diagnosis", "diabetes": "progression"}
 
 
-@dataclass(frozen=True)
-class Builtin:
-    samples: Samples
-    columns: list[str] | None = None  # of a table, with the target last
-
-
-def load_builtin(name: str) -> Builtin:
+def load_builtin(name: str) -> tuple[Contents, Data]:
     from sklearn import datasets  # slow to import, and needed only for a new data folder
 
+    features = ["x", "y"]
     match name:
         case "digits":
             digits = datasets.load_digits()
-            return Builtin(Samples(digits.images[:, np.newaxis].astype(np.uint8), digits.target))
+            samples = Samples(digits.images[:, np.newaxis].astype(np.uint8), digits.target)
+            return describe(samples), samples
         case "moons":
-            return Builtin(Samples(*datasets.make_moons(1000, noise=0.15, random_state=0)), ["x", "y", "label"])
+            x, y = datasets.make_moons(1000, noise=0.15, random_state=0)
         case "circles":
-            points = datasets.make_circles(1000, noise=0.08, factor=0.5, random_state=0)
-            return Builtin(Samples(*points), ["x", "y", "label"])
+            x, y = datasets.make_circles(1000, noise=0.08, factor=0.5, random_state=0)
         case "diabetes":
-            table = datasets.load_diabetes(scaled=False)
-            targets = table.target
+            source = datasets.load_diabetes(scaled=False)
+            features, x, y = source.feature_names, source.data, source.target
         case _:
-            table = getattr(datasets, f"load_{name}")()
-            targets = table.target_names[table.target]
-    return Builtin(Samples(table.data, targets), [*map(str, table.feature_names), _TARGETS[name]])
+            source = getattr(datasets, f"load_{name}")()
+            features, x, y = source.feature_names, source.data, source.target_names[source.target]
+    target = _TARGETS.get(name, "label")
+    columns = dict(zip([*map(str, features), target], map(pl.Series, [*x.T, y]), strict=True))
+    layout = Layout(columns, pl.int_range(1, len(x) + 1, eager=True), False, 0, [])
+    contents, table = read_columns(layout, TableRequest(UploadOptions(), Limits()))
+    return contents.model_copy(update={"target": target}), table

@@ -1,12 +1,11 @@
-"""Check samples, and say what they hold."""
+"""Check arrays, and say what they hold."""
 
 import sys
-from datetime import UTC, datetime
 
 import numpy as np
 
 from schemas.base import brief
-from schemas.datasets import MAX_CLASSES, Column, Dataset, Label
+from schemas.datasets import MAX_CLASSES, Contents, Label
 from schemas.errors import InvalidInput
 from schemas.tensors import Array
 from services.datasets.samples import Samples, blocks
@@ -101,28 +100,20 @@ def _labels(samples: Samples) -> tuple[list[Label] | None, bool]:
     return labels, len(labels) == 2 or (counts_up and len(labels) <= _MOST_CLASSES_AS_FLOATS)
 
 
-def describe(samples: Samples, dataset_id: str, name: str, columns: list[str] | None, builtin: bool) -> Dataset:
-    """Describe tidy samples. `columns` names a table's features and then its target."""
+def describe(samples: Samples) -> Contents:
+    """Describe tidy samples."""
     x, y = samples.x, samples.y
     low, high, integers = _survey(x, "x")
     labels, are_classes = _labels(samples)
-    classes = labels if are_classes else None
-    return Dataset(
-        id=dataset_id,
-        name=name,
-        kind="table" if columns else "array",
-        builtin=builtin,
+    return Contents(
+        kind="array",
         rows=len(x),
         shape=list(x.shape[1:]),
         dtype=x.dtype.name,
         low=low,
         high=high,
         integers=integers,
-        columns=columns
-        and [Column(name=c, type="category" if classes and c == columns[-1] else "number", missing=0) for c in columns],
-        target=columns[-1] if columns else None,
         target_shape=None if y is None else list(y.shape[1:]),
-        classes=classes,
+        classes=labels if are_classes else None,
         possible_classes=None if are_classes else labels,
-        created_at=datetime.now(UTC),
     )

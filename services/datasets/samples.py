@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from schemas.tensors import Array
+from services.preprocessing.features import Table
 
 BLOCK_VALUES = 2**21
 
@@ -16,6 +17,9 @@ class Samples:
     x: Array
     y: Array | None = None
     label_texts: list[str] | None = None  # with these, `y` holds positions in this list
+
+
+Data = Samples | Table | str  # what a dataset holds: arrays or images, columns, or a text
 
 
 def rows_per_block(array: Array) -> int:

@@ -15,7 +15,7 @@ from sqlalchemy import Connection, Row, select
 from schemas.base import Notice
 from schemas.errors import InvalidInput
 from schemas.jobs import JobError, Status
-from schemas.training import EpochMetrics, JobSpec, Progress
+from schemas.training import EpochMetrics, JobSpec, JobSummary, Progress
 from services.jobs.database import Database, clock
 from services.jobs.records import EventKind, add_events, end_attempt, set_status, update_job
 from services.jobs.tables import epochs, installation, jobs
@@ -51,6 +51,7 @@ class Assignment:
     """What an attempt starts from."""
 
     spec: JobSpec
+    summary: JobSummary
     hardware: dict[str, Any]  # as the attempt before settled it
     checkpoint_key: str | None
 
@@ -91,7 +92,8 @@ class Attempts:
             job = connection.execute(jobs.select().where(jobs.c.id == job_id)).one_or_none()
         if job is None:
             raise Superseded
-        return Assignment(JobSpec.model_validate(job.spec), job.hardware, job.checkpoint_key)
+        summary = JobSummary.model_validate(job.summary)
+        return Assignment(JobSpec.model_validate(job.spec), summary, job.hardware, job.checkpoint_key)
 
     def claim(
         self, owner: str, gpus: Sequence[str], busy: Collection[str], is_neighbour: Callable[[str], bool]

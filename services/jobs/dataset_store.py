@@ -1,20 +1,23 @@
-"""Datasets: a description in the database, and arrays in storage."""
+"""Datasets: a description in the database, and files in storage."""
 
-from typing import IO
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
 
 from sqlalchemy import Connection, or_, select
 from ulid import ULID
 
 from schemas.base import Page, PageQuery, brief
-from schemas.datasets import Dataset
+from schemas.datasets import Contents, Dataset, UploadOptions
 from schemas.errors import Conflict, InvalidInput, NotFound
 from schemas.jobs import ACTIVE
 from schemas.limits import Limits
+from schemas.training import JobRequest
 from services.datasets import builtin
-from services.datasets.describe import describe, tidy
-from services.datasets.files import dataset_folder, open_samples, save_samples
-from services.datasets.readers import read_upload
-from services.datasets.samples import Samples
+from services.datasets.files import Source, dataset_folder, save_data
+from services.datasets.samples import Data
+from services.datasets.uploads import Upload, read_upload
 from services.jobs.database import Database
 from services.jobs.tables import datasets, jobs
 from services.storage import Storage
@@ -33,20 +36,34 @@ class DatasetStore:
     def __init__(self, database: Database, storage: Storage) -> None:
         self._database, self._storage = database, storage
 
-    def _add(self, samples: Samples, dataset: Dataset) -> Dataset:
+    @contextmanager
+    def reserve(self) -> Iterator[str]:
+        """A new id. Unless the block ends well, whatever was stored under it is removed."""
+        dataset_id = f"ds_{ULID()}"
         try:
-            save_samples(self._storage, dataset.id, samples)
-            with self._database.write() as connection:
-                row = {"id": dataset.id, "builtin": dataset.builtin, "description": dataset.model_dump(mode="json")}
-                connection.execute(datasets.insert().values(row))
+            yield dataset_id
         except BaseException:
-            self._storage.remove(dataset_folder(dataset.id))
+            self._storage.remove(dataset_folder(dataset_id))
             raise
+
+    def store(
+        self, dataset_id: str, file: Upload, labels: Upload | None, options: UploadOptions, limits: Limits
+    ) -> Dataset:
+        """Read an upload into storage. It counts once it is registered."""
+        contents, data = read_upload(file, labels, options, limits)
+        return self._store(dataset_id, file.name[:200], contents, data, file.path)
+
+    def _store(self, dataset_id: str, name: str, contents: Contents, data: Data, uploaded: Path | None) -> Dataset:
+        dataset = Dataset(
+            id=dataset_id, name=name, builtin=uploaded is None, created_at=datetime.now(UTC), **dict(contents)
+        )
+        save_data(self._storage, dataset, data, uploaded)
         return dataset
 
-    def upload(self, name: str, file: IO[bytes], labels: IO[bytes] | None, limits: Limits) -> Dataset:
-        samples = tidy(read_upload(file, labels, limits))
-        return self._add(samples, describe(samples, f"ds_{ULID()}", name, columns=None, builtin=False))
+    def register(self, dataset: Dataset) -> None:
+        with self._database.write() as connection:
+            row = {"id": dataset.id, "builtin": dataset.builtin, "description": dataset.model_dump(mode="json")}
+            connection.execute(datasets.insert().values(row))
 
     def add_builtins(self) -> None:
         """Store the built-in sets that are missing. Once stored, they don't change with scikit-learn's version."""
@@ -54,9 +71,7 @@ class DatasetStore:
             present = set(connection.scalars(select(datasets.c.id).where(datasets.c.builtin)))
         for name in reversed(builtin.NAMES):
             if name not in present:
-                source = builtin.load_builtin(name)
-                samples = tidy(source.samples)
-                self._add(samples, describe(samples, name, name, source.columns, builtin=True))
+                self.register(self._store(name, name, *builtin.load_builtin(name), uploaded=None))
 
     def get(self, dataset_id: str, pointer: str | None = None) -> Dataset:
         with self._database.read() as connection:
@@ -66,8 +81,13 @@ class DatasetStore:
         rows, cursor = self._database.page(datasets, query)
         return Page[Dataset](items=[row.description for row in rows], next=cursor)
 
-    def samples(self, dataset: Dataset) -> Samples:
-        return open_samples(self._storage, dataset)
+    def source(self, dataset_id: str, pointer: str | None = None) -> Source:
+        return Source(self.get(dataset_id, pointer), self._storage)
+
+    def sources(self, job: JobRequest) -> tuple[Source, Source | None]:
+        """The datasets that a job trains and validates on."""
+        trained = self.source(job.dataset, "/dataset")
+        return trained, self.source(job.validation, "/validation") if isinstance(job.validation, str) else None
 
     def delete(self, dataset_id: str) -> None:
         with self._database.write() as connection:

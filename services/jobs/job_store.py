@@ -15,7 +15,7 @@ from schemas.jobs import ACTIVE, Job, JobMetrics, Status
 from schemas.limits import Limits
 from schemas.training import JobRequest, Progress
 from services.jobs.database import Database, clock
-from services.jobs.dataset_store import find_dataset
+from services.jobs.dataset_store import DatasetStore, find_dataset
 from services.jobs.records import Event, end_attempt, find_job, job_folder, set_status, update_job
 from services.jobs.sweeper import mark_for_sweep
 from services.jobs.tables import epochs, events, jobs
@@ -62,9 +62,7 @@ class JobStore:
 
     def resolve(self, request: JobRequest, limits: Limits) -> ResolvedJob:
         """Complete and check a job. Planning a large network takes time, so this holds no lock."""
-        with self._database.read() as connection:
-            dataset, validation = _find_datasets(connection, request)
-        return resolve(request, dataset, validation, limits)
+        return resolve(request, *DatasetStore(self._database, self._storage).sources(request), limits)
 
     def find_replay(self, idempotency: Idempotency) -> Job | None:
         """The job that a key has made already."""

@@ -134,8 +134,7 @@ class RayExecutor:
         cores = 1
         if attempt.device == "cpu":
             assignment, most = self._stores.attempts.assignment(attempt.job_id), max(self._most("CPU"), 1)
-            dataset = self._stores.datasets.get(assignment.spec.dataset)
-            cores = min(settle_hardware(assignment, dataset, "cpu", most)["threads"], most)
+            cores = min(settle_hardware(assignment, "cpu", most)["threads"], most)
         resources = {"num_cpus": cores, "num_gpus": int(attempt.device == "cuda")}
         named = self._trainer.options(
             name=_name(attempt), lifetime="detached", get_if_exists=True, max_restarts=0, **resources

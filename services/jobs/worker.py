@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from schemas.datasets import Dataset
 from schemas.errors import NotFound, Unavailable
 from schemas.jobs import JobError
 from schemas.limits import GIB
@@ -37,12 +36,12 @@ class Workplace:
         return Stores(self.data_dir, self.options)
 
 
-def settle_hardware(assignment: Assignment, dataset: Dataset, device: str, cores: int) -> dict[str, Any]:
+def settle_hardware(assignment: Assignment, device: str, cores: int) -> dict[str, Any]:
     """Precision and threads change the result, so they stay as they were on the same kind of device."""
     before = assignment.hardware
     if before and (before["device"] == "cpu") == (device == "cpu"):
         return before | {"device": device}
-    return choose_hardware(assignment.spec, dataset, device, cores)
+    return choose_hardware(assignment.spec, assignment.summary, device, cores)
 
 
 def _save(storage: Storage, key: str, content: bytes) -> None:
@@ -51,17 +50,16 @@ def _save(storage: Storage, key: str, content: bytes) -> None:
 
 
 def _train(workplace: Workplace, stores: Stores, attempt: Attempt, device: str, cores: int) -> None:
-    assignment, datasets = patiently(stores.attempts.assignment, attempt.job_id), stores.datasets
+    assignment = patiently(stores.attempts.assignment, attempt.job_id)
     with Reporter(stores, attempt, assignment.checkpoint_key, workplace.checkpoint_seconds) as reporter:
-        dataset = patiently(datasets.get, assignment.spec.dataset)
-        hardware = settle_hardware(assignment, dataset, device, cores)
+        hardware = settle_hardware(assignment, device, cores)
         patiently(stores.attempts.settle, attempt, hardware)
         spec = assignment.spec.model_copy(update=hardware)
 
-        samples, validation = patiently(datasets.samples, dataset), None
-        if isinstance(spec.validation, str):
-            validation = patiently(datasets.samples, patiently(datasets.get, spec.validation))
-        model, metrics = fit(spec, dataset, samples, validation, reporter)
+        sources = patiently(stores.datasets.sources, spec)
+        for source in filter(None, sources):
+            patiently(source.fetch)
+        model, metrics = fit(spec, *sources, reporter)
         key = f"{job_folder(attempt.job_id)}/model-{attempt.number}.safetensors"
         patiently(_save, stores.storage, key, model.to_bytes())
     patiently(stores.attempts.succeed, attempt, metrics.epoch, key)

@@ -105,8 +105,11 @@ def _our_classes() -> dict[str, str]:
 
 
 def export(request: NetworkRequest, limits: Limits) -> str:
+    return module_source(plan_request(request, limits))
+
+
+def module_source(network: Plan) -> str:
     """Write a module whose `build()` gives the same network as ours, with the same `state_dict` names."""
-    network = plan_request(request, limits)
     docstring = f'"""Takes {list(network.input_shape)}, and gives {list(network.output_shape)}."""'
     body = f"{docstring}\nreturn {_expression(network, 1, '')}"
     definitions = [f"def build() -> nn.Module:\n{indent(body, _INDENT)}"]

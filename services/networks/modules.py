@@ -125,17 +125,41 @@ class Recurrent(nn.RNNBase):
 
     def forward(self, x: torch.Tensor, kept: torch.Tensor | None = None) -> Any:
         """`kept`, [batch, steps], marks the steps to read. The others are skipped, and their outputs are 0."""
-        if kept is None or kept.shape != x.shape[:2] or not len(x):
+        if kept is None or kept.shape != x.shape[:2] or x.shape[0] == 0:
             return self.run(x)[0]
-        order, lengths = kept.argsort(dim=1, descending=True, stable=True).unsqueeze(-1), kept.sum(1)
-        packed = nn.utils.rnn.pack_padded_sequence(
-            x.take_along_dim(order, 1), lengths.clamp(min=1).cpu(), batch_first=True, enforce_sorted=False
-        )
-        output = self.run(packed)[0]
-        if self.last:
-            return output * (lengths > 0).unsqueeze(-1)
-        steps = nn.utils.rnn.pad_packed_sequence(output, batch_first=True, total_length=x.shape[1])[0]
-        return steps.take_along_dim(order.argsort(1), 1) * kept.unsqueeze(-1)
+        order = (~kept).long().mul(x.shape[1]).add(torch.arange(x.shape[1], device=x.device)).argsort(1)
+        lengths = kept.sum(1, keepdim=True)
+        forward_steps, backward_steps = self._run_within(self._take(x, order), lengths)
+        if not self.last:
+            steps = torch.cat([forward_steps, *backward_steps], dim=2)
+            return self._take(steps, order.argsort(1)) * kept.unsqueeze(-1)
+        finals = [self._take(forward_steps, (lengths - 1).clamp(min=0)), *(steps[:, :1] for steps in backward_steps)]
+        return torch.cat(finals, dim=2).squeeze(1) * (lengths > 0)
+
+    def _run_within(self, x: torch.Tensor, lengths: torch.Tensor) -> tuple[torch.Tensor, list[torch.Tensor]]:
+        """The top layer's steps, forward and perhaps backward, for rows whose padding comes last.
+
+        Packing the rows would wait for the device, and can't be exported.
+        """
+        if not self.bidirectional:
+            return super().forward(x)[0], []
+        mirrored = (lengths - 1 - torch.arange(x.shape[1], device=x.device)) % x.shape[1]
+        for layer in range(self.num_layers):
+            forward_steps = self._one_way(x, 2 * layer)
+            backward_steps = self._take(self._one_way(self._take(x, mirrored), 2 * layer + 1), mirrored)
+            x = functional.dropout(torch.cat([forward_steps, backward_steps], dim=2), self.dropout, self.training)
+        return forward_steps, [backward_steps]
+
+    @staticmethod
+    def _take(x: torch.Tensor, steps: torch.Tensor) -> torch.Tensor:
+        return x.gather(1, steps.unsqueeze(-1).expand(-1, -1, x.shape[2]))
+
+    def _one_way(self, x: torch.Tensor, index: int) -> torch.Tensor:
+        """One direction of one layer."""
+        h, c = (x.new_zeros(1, x.shape[0], size) for size in (self.proj_size or self.hidden_size, self.hidden_size))
+        cell, state = getattr(torch, self.mode.lower()), (h, c) if self.mode == "LSTM" else h
+        steps: torch.Tensor = cell(x, state, self.all_weights[index], self.bias, 1, 0.0, self.training, False, True)[0]
+        return steps
 
     def run(self, x: Any, state: Any = None) -> tuple[Any, Any]:
         """The output, and the state after the last step."""

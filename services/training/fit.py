@@ -1,105 +1,129 @@
-"""From a job's spec and its samples to a trained model."""
+"""From a job's spec and its data to a trained model."""
 
+import math
 from typing import Any
 
 import numpy as np
 import psutil
 import torch
-from torch import nn
+from numpy.lib.stride_tricks import sliding_window_view
 
-from schemas.datasets import Dataset
+from schemas.limits import GIB
 from schemas.losses import PoissonNllLoss
 from schemas.tensors import Array
-from schemas.training import EpochMetrics, JobSpec, Scores
-from services.datasets.preprocessing import Preprocessing, Scaling, as_columns
-from services.datasets.samples import Samples
-from services.datasets.splits import held_out_count, split
+from schemas.training import EpochMetrics, JobSpec, JobSummary
+from services.datasets.encoding import encode_dataset
+from services.datasets.files import Source
+from services.datasets.fitting import fit_scaling
+from services.datasets.targets import as_columns
 from services.networks.build import build, vocabulary_size
 from services.networks.plan import plan
 from services.networks.tree import Plan
+from services.preprocessing.inputs import ArrayInputs
+from services.preprocessing.outputs import Outputs
+from services.preprocessing.scaling import Scaling
 from services.training.batches import Feed, TrainingSet
+from services.training.judging import RowJudge, TextJudge, encode_targets
 from services.training.layout import epoch_batches, scaled_axis
 from services.training.loop import Observer, Validate, train
-from services.training.model import ACCEPTED, ModelCard, Scorer, TrainedModel, run_network
+from services.training.model import ACCEPTED, ModelCard, TrainedModel
+from services.training.problems import Problem, pose
+from services.training.scores import link_of
 from services.training.tuning import choose_precision, choose_threads, has_fast_bfloat16, tune
 
 _SHARE_OF_FREE_MEMORY_FOR_DATA = 0.25
+_MOST_BYTES_TRANSFORMED_ONCE = GIB
 
 
-def _plan_batch(spec: JobSpec, dataset: Dataset) -> Plan:
-    return plan(spec.network, [min(spec.batch_size, dataset.rows), *dataset.shape], ACCEPTED)
-
-
-def choose_hardware(spec: JobSpec, dataset: Dataset, device: str, cores: int) -> dict[str, Any]:
+def choose_hardware(spec: JobSpec, summary: JobSummary, device: str, cores: int) -> dict[str, Any]:
     """The fields of the spec that depend on where the job runs."""
-    batch, precision = _plan_batch(spec, dataset), spec.precision
+    batch, precision = _plan_batch(spec, summary.train_rows, summary.input_shape), spec.precision
     if precision == "auto":
         precision = choose_precision(batch, has_fast_bfloat16(torch.device(device)))
     threads = spec.threads or choose_threads(batch, cores)
     return {"device": device, "precision": precision, "threads": threads}
 
 
-def _fits(array: Array, device: torch.device) -> bool:
+def _plan_batch(spec: JobSpec, rows: int, shape: list[int]) -> Plan:
+    return plan(spec.network, [min(spec.batch_size, rows), *shape], ACCEPTED)
+
+
+def _fits(size: int, device: torch.device) -> bool:
     free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
-    return array.nbytes <= free * _SHARE_OF_FREE_MEMORY_FOR_DATA
+    return size <= free * _SHARE_OF_FREE_MEMORY_FOR_DATA
 
 
 def _fit_targets(spec: JobSpec, y: Array, rows: Array) -> Scaling:
     if isinstance(spec.loss, PoissonNllLoss):  # counts must stay positive, and a new network's rate is about 1
         return Scaling(axis=None, mean=[0], std=[abs(float(y[rows].mean(dtype=np.float64))) or 1])
-    return Scaling.fit(as_columns(y), rows, 0 if y.ndim < 3 else None)
+    return fit_scaling(as_columns(y), rows, 0 if y.ndim < 3 else None)
 
 
-def _fit_preprocessing(spec: JobSpec, dataset: Dataset, x: Array, y: Array, rows: Array, batch: Plan) -> Preprocessing:
-    classifies = spec.task == "classification"
-    return Preprocessing(
-        input_shape=dataset.shape,
-        features=dataset.features(),
-        input_scaling=None if vocabulary_size(batch) else Scaling.fit(x, rows, scaled_axis(batch)),
-        classes=dataset.labels() if classifies else None,
-        target_shape=list(y.shape[1:]),
-        target_scaling=None if classifies else _fit_targets(spec, y, rows),
+def _card(spec: JobSpec, problem: Problem, source: Source, batch: Plan) -> ModelCard:
+    inputs, goal, rows = problem.inputs, problem.goal, problem.train_rows
+    if isinstance(inputs, ArrayInputs) and not vocabulary_size(batch):
+        inputs = inputs.model_copy(update={"scaling": fit_scaling(source.samples.x, rows, scaled_axis(batch))})
+    scaling = _fit_targets(spec, problem.y, rows) if goal.task == "regression" else None
+    outputs = Outputs(
+        target=goal.target, link=link_of(spec.loss), classes=goal.classes, shape=goal.shape, scaling=scaling
     )
+    return ModelCard(network=spec.network, loss=spec.loss, inputs=inputs, outputs=outputs)
 
 
-def _validator(card: ModelCard, inputs: Feed, y: Array, rows: Array) -> Validate:
-    planned, score, indices = card.plan(), Scorer(card, y[rows]), torch.from_numpy(rows)
+def _feed(card: ModelCard, source: Source, device: torch.device) -> Feed:
+    codes = encode_dataset(source, card.inputs, ACCEPTED)
+    size = 4 * len(codes) * math.prod(card.inputs.shape)
+    if card.inputs.kind != "table" or size > _MOST_BYTES_TRANSFORMED_ONCE or not _fits(size, device):
+        return card.feed(codes, device, _fits(codes.nbytes, device))
+    feed = card.feed(codes, device)
+    feed.transform_once()
+    return feed
 
-    def validate(network: nn.Module) -> tuple[float, Scores]:
-        return score(run_network(network, planned, inputs, indices))
 
-    return validate
+def _from_rows(
+    card: ModelCard, problem: Problem, source: Source, validation: Source | None, device: torch.device
+) -> tuple[Feed, Feed, Array, Validate | None]:
+    inputs, encoded = _feed(card, source, device), encode_targets(card, problem.y).numpy()
+    targets = Feed(encoded, lambda block: block, device, _fits(encoded.nbytes, device))
+    judge = RowJudge(card, inputs, problem.y, problem.held_out_rows) if len(problem.held_out_rows) else None
+    if validation is not None:
+        labelled = problem.goal.targets(validation)
+        judge = RowJudge(card, _feed(card, validation, device), labelled.y, labelled.rows)
+    return inputs, targets, problem.train_rows, judge
+
+
+def _from_text(
+    card: ModelCard, problem: Problem, source: Source, validation: Source | None, device: torch.device
+) -> tuple[Feed, Feed, Array, Validate | None]:
+    """A row is the stretch that starts at a token, and its targets are the stretch one token on."""
+    stretches = sliding_window_view(problem.y, problem.stride)
+    held_out = encode_dataset(validation, card.inputs, ACCEPTED) if validation else problem.y[problem.held_out_rows]
+    judge = TextJudge(card, held_out, device) if len(held_out) else None
+    starts = np.arange(problem.samples) * problem.stride
+    return card.feed(stretches, device), card.feed(stretches[1:], device), starts, judge
 
 
 def fit(
-    spec: JobSpec, dataset: Dataset, samples: Samples, validation: Samples | None, observer: Observer
+    spec: JobSpec, source: Source, validation: Source | None, observer: Observer
 ) -> tuple[TrainedModel, EpochMetrics]:
     """Train a job whose hardware is settled. It sets torch's seed and thread count, so it needs its own process."""
-    x, y, device, batch = samples.x, samples.y, torch.device(spec.device), _plan_batch(spec, dataset)
-    assert y is not None
+    device = torch.device(spec.device)
     torch.set_num_threads(spec.threads or 1)
     if device.type == "cuda":
         torch.cuda.set_device(device)
         torch.backends.cudnn.benchmark = True
         torch.backends.cudnn.allow_tf32 = False  # float32 means float32, in validation above all
 
-    held_out = 0 if isinstance(spec.validation, str) else held_out_count(len(x), spec.validation)
-    train_rows, validation_rows = split(len(x), held_out, y if spec.task == "classification" else None, spec.seed)
-    preprocessing = _fit_preprocessing(spec, dataset, x, y, train_rows, batch)
-    card = ModelCard(network=spec.network, loss=spec.loss, preprocessing=preprocessing)
+    problem = pose(spec, source)
+    batch = _plan_batch(spec, problem.samples, problem.inputs.shape)
+    card = _card(spec, problem, source, batch)
+    prepare = _from_text if spec.task == "language_model" else _from_rows
+    inputs, targets, rows, judge = prepare(card, problem, source, validation, device)
+    data = TrainingSet(
+        inputs, targets, rows, epoch_batches(len(rows), spec.batch_size, batch), spec.seed, problem.stride
+    )
 
     torch.manual_seed(spec.seed)
     network = tune(build(batch, initializer=spec.initializer).to(device))
-    inputs = card.feed(x, device, _fits(x, device))
-    encoded = preprocessing.encode_targets(y).numpy()
-    targets = Feed(encoded, lambda block: block, device, _fits(encoded, device))
-    data = TrainingSet(inputs, targets, train_rows, epoch_batches(len(train_rows), spec.batch_size, batch), spec.seed)
-
-    validate = _validator(card, inputs, y, validation_rows) if held_out else None
-    if validation is not None:
-        assert validation.y is not None
-        feed = card.feed(validation.x, device, _fits(validation.x, device))
-        validate = _validator(card, feed, validation.y, np.arange(len(validation.y)))
-
-    metrics = train(network, card.criterion(device), data, validate, spec, observer)
+    metrics = train(network, card.criterion(device), data, judge, spec, observer)
     return TrainedModel(card, network.eval()), metrics

@@ -1,79 +1,62 @@
 """A trained model: network, weights and preprocessing, in one safetensors file that needs no dataset."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
-import numpy as np
 import safetensors.torch
 import torch
-from pydantic import BaseModel
 from torch import nn
 
 from schemas.layers.blocks import Network
 from schemas.limits import Limits
 from schemas.losses import Loss
 from schemas.tensors import Array
-from schemas.training import Scores
-from services.datasets.preprocessing import Preprocessing, as_columns
 from services.formulas.losses import Criterion
 from services.networks.build import build
 from services.networks.plan import plan
 from services.networks.tree import Plan
+from services.preprocessing.inputs import CorpusInputs
+from services.preprocessing.standalone import Preprocessing
 from services.training.batches import Feed, batch_sizes
-from services.training.scores import (
-    build_criterion,
-    classification_scores,
-    probabilities,
-    quantities,
-    regression_scores,
-)
+from services.training.scores import build_criterion
 from services.training.tuning import inference_batch_size, tune
 
 CPU = torch.device("cpu")
+_LARGEST_KEPT_BYTES = 2**26
 
 # A model was within the limits when its job was accepted; lowering them later must not lock it away.
 ACCEPTED = Limits(max_layers=2**31, max_nesting=2**31)
 
 
-class ModelCard(BaseModel):
+class ModelCard(Preprocessing):
     """All of a model but its weights; the file's metadata holds it as JSON."""
 
     format: Literal[1] = 1
     network: Network
     loss: Loss
-    preprocessing: Preprocessing
 
-    def plan(self, batch_size: int = 1) -> Plan:
-        return plan(self.network, [batch_size, *self.preprocessing.input_shape], ACCEPTED)
+    @cached_property
+    def plan(self) -> Plan:
+        """For one row."""
+        return plan(self.network, [1, *self.inputs.shape], ACCEPTED)
+
+    @cached_property
+    def host_transform(self) -> nn.Module:
+        return self.inputs.transform()
 
     def criterion(self, device: torch.device = CPU) -> Criterion:
-        return build_criterion(self.loss, len(self.preprocessing.classes or []), device)
+        if not isinstance(self.inputs, CorpusInputs):
+            return build_criterion(self.loss, len(self.outputs.classes or []), device)
+        by_token = build_criterion(self.loss, self.inputs.vocabulary.size, device)
+        return lambda outputs, targets: by_token(outputs.flatten(0, -2), targets.flatten())
 
-    def feed(self, x: Array, device: torch.device = CPU, resident: bool = False) -> Feed:
-        """Raw samples as the network takes them."""
-        samples = x.reshape(len(x), *self.preprocessing.input_shape)
-        return Feed(samples, self.preprocessing.input_transform(device), device, resident)
-
-
-class Scorer:
-    """Scores a network's outputs against the raw targets of the same rows."""
-
-    def __init__(self, card: ModelCard, y: Array) -> None:
-        self._card, self._y, self._criterion = card, y, card.criterion()
-        self.encoded = card.preprocessing.encode_targets(y)
-
-    def __call__(self, outputs: torch.Tensor) -> tuple[float, Scores]:
-        card, scaling = self._card, self._card.preprocessing.target_scaling
-        if outputs.isnan().any():
-            return float("nan"), Scores()
-        loss = self._criterion(outputs, self.encoded).item()
-        if scaling is not None:
-            return loss, regression_scores(
-                torch.from_numpy(as_columns(self._y).astype(np.float64)), quantities(card.loss, scaling, outputs)
-            )
-        chances = probabilities(card.loss, outputs)
-        return loss, classification_scores(self.encoded, chances.argmax(1), chances.shape[1])
+    def feed(self, codes: Array, device: torch.device = CPU, resident: bool = False) -> Feed:
+        """Codes as the network takes them."""
+        transform = self.host_transform if device == CPU else self.inputs.transform().to(device)
+        return Feed(codes, transform, device, resident, math.prod(self.inputs.shape))
 
 
 @torch.no_grad()
@@ -100,14 +83,22 @@ class TrainedModel:
         return safetensors.torch.save(weights, {"modelmath": self.card.model_dump_json()})
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        with safetensors.safe_open(path, "pt") as file:
-            card = ModelCard.model_validate_json(file.metadata()["modelmath"])
-            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
-        with torch.device("meta"):  # no time or memory goes to initial values
-            network = build(card.plan())
-        network.load_state_dict(weights, assign=True)
-        return cls(card, tune(network).eval())
+    def load(cls, path: Path) -> "TrainedModel":
+        """A model's file never changes, so the last few are kept."""
+        return _load(path) if path.stat().st_size > _LARGEST_KEPT_BYTES else _kept(path)
 
-    def outputs(self, x: Array) -> torch.Tensor:
-        return run_network(self.network, self.card.plan(), self.card.feed(x), torch.arange(len(x)))
+    def outputs(self, codes: Array) -> torch.Tensor:
+        return run_network(self.network, self.card.plan, self.card.feed(codes), torch.arange(len(codes)))
+
+
+def _load(path: Path) -> TrainedModel:
+    with safetensors.safe_open(path, "pt") as file:
+        card = ModelCard.model_validate_json(file.metadata()["modelmath"])
+        weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+    with torch.device("meta"):  # no time or memory goes to initial values
+        network = build(card.plan)
+    network.load_state_dict(weights, assign=True)
+    return TrainedModel(card, tune(network).eval())
+
+
+_kept = lru_cache(maxsize=4)(_load)

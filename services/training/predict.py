@@ -1,78 +1,177 @@
-"""Predicting with a trained model, and scoring it."""
+"""Using a trained model: predicting, scoring and generating."""
 
 import math
+import zipfile
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
 
-from schemas.datasets import Dataset
+from schemas.base import Notice, brief
+from schemas.datasets import UploadOptions
 from schemas.errors import InvalidInput, at
 from schemas.limits import Limits
-from schemas.predictions import EvaluateReply, PredictReply, PredictRequest
+from schemas.predictions import EvaluateReply, GenerateReply, GenerateRequest, PredictReply, PredictRequest
 from schemas.tensors import Array
-from services.datasets.compatibility import check_sample_shape, rows_to_array
+from services.datasets import encoding
+from services.datasets.files import Source
+from services.datasets.images import ImageFile, decode_images, images_in
 from services.datasets.samples import Samples
+from services.datasets.targets import read_targets
+from services.datasets.uploads import Upload, find_format, read_upload
 from services.formulas.tensors import are_indices, check_values
 from services.networks.build import vocabulary_size
-from services.training.model import Scorer, TrainedModel
-from services.training.scores import confusion_matrix, probabilities, quantities
-from services.training.suitability import check_dataset
+from services.preprocessing import generation
+from services.preprocessing.inputs import ArrayInputs, CorpusInputs, Inputs, TableInputs, TextInputs
+from services.preprocessing.tokens import UNKNOWN
+from services.training.judging import RowJudge, TextJudge
+from services.training.model import CPU, TrainedModel
+from services.training.scores import confusion_matrix
 
 
-def _check_inputs(model: TrainedModel, x: Array) -> None:
-    if not x.ndim or len(x):  # an empty list can't show the shape of its samples
-        check_sample_shape(x.shape[1:], model.card.preprocessing.input_shape)
-    if not x.ndim:
-        raise InvalidInput("this is a single number; give a batch, as a list of samples")
-    if vocabulary := vocabulary_size(model.card.plan()):
+def _row_inputs(model: TrainedModel) -> Inputs:
+    if isinstance(model.card.inputs, CorpusInputs):
+        raise InvalidInput("this is a language model, which predicts no rows; use /generate")
+    return model.card.inputs
+
+
+def _array_codes(model: TrainedModel, x: Array) -> Array:
+    codes = encoding.encode_array(x, model.card.inputs)
+    if vocabulary := vocabulary_size(model.card.plan):
         check_values(x, are_indices(x, vocabulary), f"the embedding takes whole numbers from 0 to {vocabulary - 1}")
-    check_values(x, np.isfinite(x), "the model takes only finite numbers; fill it in")
+    usable = ~np.isinf(x) if model.card.inputs.kind == "table" else np.isfinite(x)  # in a table, NaN is a missing cell
+    check_values(x, usable, "the model takes only finite numbers; fill it in")
+    return codes
 
 
-def _outputs(model: TrainedModel, x: Array) -> torch.Tensor:
-    outputs = model.outputs(x)
+def _dataset_codes(model: TrainedModel, source: Source, limits: Limits) -> Array:
+    codes = encoding.encode_dataset(source, model.card.inputs, limits)
+    if source.dataset.kind == "array" and (vocabulary := vocabulary_size(model.card.plan)):
+        encoding.check_indices(source.dataset, vocabulary)
+    return codes
+
+
+def _finite(outputs: torch.Tensor) -> torch.Tensor:
     if (broken := ~outputs.isfinite().flatten(1).all(1)).any():
         row = int(broken.nonzero()[0])
         raise InvalidInput(f"row {row} is so far outside the training data that the network overflows; check its units")
     return outputs
 
 
-def _predict(model: TrainedModel, x: Array, limits: Limits) -> PredictReply:
-    preprocessing = model.card.preprocessing
-    classes = preprocessing.classes or []
-    limits.check("max_numbers", len(x) * (len(classes) + math.prod(preprocessing.target_shape)))
-    outputs = _outputs(model, x)
-    if preprocessing.target_scaling is not None:
-        values = quantities(model.card.loss, preprocessing.target_scaling, outputs)
-        return PredictReply(predictions=values.reshape(len(x), *preprocessing.target_shape).numpy())
-    chances = probabilities(model.card.loss, outputs)
-    labels = [classes[index] for index in chances.argmax(1).tolist()]
-    return PredictReply(predictions=labels, classes=classes, probabilities=chances.numpy())
+def _check_size(model: TrainedModel, rows: int, limits: Limits) -> None:
+    outputs = model.card.outputs
+    limits.check("max_numbers", rows * (len(outputs.classes or []) + math.prod(outputs.shape)))
+
+
+def _predict(
+    model: TrainedModel, codes: Array, limits: Limits, files: list[str] | None = None, warnings: Sequence[Notice] = ()
+) -> PredictReply:
+    _check_size(model, len(codes), limits)
+    values, classes = model.card.outputs.decode(_finite(model.outputs(codes))).numpy(), model.card.outputs.classes
+    reply = partial(PredictReply, files=files, warnings=list(warnings))
+    if classes is None:
+        return reply(predictions=values)
+    return reply(predictions=[classes[i] for i in values.argmax(1).tolist()], classes=classes, probabilities=values)
 
 
 def predict_inputs(model: TrainedModel, request: PredictRequest, limits: Limits) -> PredictReply:
     """Predict the samples that the request itself holds."""
-    with at("input" if request.rows is None else "rows"):
-        x = request.input if request.rows is None else rows_to_array(request.rows, model.card.preprocessing.features)
-        assert x is not None
-        _check_inputs(model, x)
-        return _predict(model, x, limits)
+    inputs = _row_inputs(model)
+    if request.rows is None:
+        assert request.input is not None
+        with at("input"):
+            return _predict(model, _array_codes(model, request.input), limits)
+    with at("rows"), encoding.cell_refusals(in_rows=True):
+        if not isinstance(inputs, TableInputs | TextInputs):
+            raise InvalidInput(f"this model was trained on {inputs.kind}, with no column names; send `input` or files")
+        return _predict(model, inputs.codes_of_rows(request.rows), limits)
 
 
-def predict_dataset(model: TrainedModel, dataset: Dataset, samples: Samples, limits: Limits) -> PredictReply:
-    check_dataset(dataset, model.card.plan(), None, None)
-    return _predict(model, samples.x, limits)
+def predict_dataset(model: TrainedModel, source: Source, limits: Limits) -> PredictReply:
+    _row_inputs(model)
+    _check_size(model, source.dataset.rows, limits)
+    codes = _dataset_codes(model, source, limits)
+    return _predict(model, codes, limits, encoding.image_names(source) if source.dataset.kind == "images" else None)
 
 
-def evaluate(model: TrainedModel, dataset: Dataset, samples: Samples) -> EvaluateReply:
-    classes = model.card.preprocessing.classes
-    check_dataset(dataset, model.card.plan(), classes, model.card.preprocessing.target_shape)
-    assert samples.y is not None
-    outputs, score = _outputs(model, samples.x), Scorer(model.card, samples.y)
-    loss, scores = score(outputs)
+def _file_codes(
+    model: TrainedModel, upload: Upload, options: UploadOptions, limits: Limits
+) -> tuple[Array, list[str], list[Notice]]:
+    """A file's codes, the names of its images, and what was skipped."""
+    inputs, form = _row_inputs(model), find_format(upload, limits)
+    if form == "images":
+        with zipfile.ZipFile(upload.path) as archive:
+            files, notices = images_in(archive)
+            return _image_codes(inputs, files, limits), [file.name for file in files], notices
+    if form == "image" or (inputs.kind == "images" and form == "text"):
+        return (
+            _image_codes(inputs, [ImageFile(upload.name, lambda: upload.path.open("rb"))], limits),
+            [upload.name],
+            [],
+        )
+
+    features = () if isinstance(inputs, ArrayInputs | CorpusInputs) else tuple(inputs.features)
+    if features and options.missing_values is None and form != "arrays":
+        options = options.model_copy(update={"missing_values": getattr(inputs, "missing_values", None)})
+    with encoding.cell_refusals():
+        contents, data = read_upload(upload, None, options, limits, features)
+    if isinstance(data, str):
+        raise encoding.wrong_kind("text", inputs)
+    codes = _array_codes(model, data.x) if isinstance(data, Samples) else encoding.encode_table(data, inputs)
+    return codes, [], contents.warnings
+
+
+def _image_codes(inputs: Inputs, files: Sequence[ImageFile], limits: Limits) -> Array:
+    return encoding.encode_array(decode_images(files, encoding.image_shape(inputs), limits), inputs)
+
+
+def predict_files(
+    model: TrainedModel, uploads: Sequence[Upload], options: UploadOptions, limits: Limits
+) -> PredictReply:
+    """Predict the rows or images of these files, in order."""
+    parts, names, warnings = [], [], []
+    for upload in uploads:
+        try:
+            codes, images, notices = _file_codes(model, upload, options, limits)
+        except InvalidInput as error:
+            is_named = len(uploads) == 1 or upload.name in error.detail
+            detail = error.detail if is_named else f"in {brief(upload.name)}, {error.detail}"
+            raise InvalidInput(detail, error.pointer or "/file") from None
+        parts.append(codes)
+        names += images or [upload.name] * len(codes)
+        warnings += notices
+    has_files = len(uploads) > 1 or bool(images)
+    codes = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return _predict(model, codes, limits, names if has_files else None, warnings)
+
+
+def evaluate(model: TrainedModel, source: Source, limits: Limits) -> EvaluateReply:
+    card, codes = model.card, _dataset_codes(model, source, limits)
+    if isinstance(card.inputs, CorpusInputs):
+        if len(codes) < 2:
+            raise InvalidInput("the text has only one token, so there is nothing to predict; send a longer one")
+        loss, scores = TextJudge(card, codes, CPU)(model.network)
+        return EvaluateReply(rows=len(codes) - 1, loss=loss, **dict(scores))
+
+    classes = card.outputs.classes
+    targets = read_targets(source, card.outputs.target, classes, card.outputs.shape)
+    judge = RowJudge(card, card.feed(codes), targets.y, targets.rows)
+    outputs = _finite(judge.outputs(model.network))
+    loss, scores = judge.score(outputs)
     confusion = None
     if classes:
-        confusion = confusion_matrix(
-            score.encoded, probabilities(model.card.loss, outputs).argmax(1), len(classes)
-        ).numpy()
-    return EvaluateReply(rows=dataset.rows, loss=loss, classes=classes, confusion_matrix=confusion, **dict(scores))
+        confusion = confusion_matrix(judge.targets, card.outputs.decode(outputs).argmax(1), len(classes)).numpy()
+    counts = {"rows": len(targets.rows), "skipped_rows": len(codes) - len(targets.rows)}
+    return EvaluateReply(loss=loss, classes=classes, confusion_matrix=confusion, **counts, **dict(scores))
+
+
+def generate(model: TrainedModel, request: GenerateRequest) -> GenerateReply:
+    if not isinstance(inputs := model.card.inputs, CorpusInputs):
+        raise InvalidInput("only a language model generates text; use /predict, or train on a text file")
+    warnings = []
+    if unknown := int((inputs.vocabulary.encode_corpus(request.prompt) == UNKNOWN).sum()):
+        detail = f"{unknown:,} tokens of the prompt are not in the model's vocabulary, and tell it nothing"
+        warnings.append(Notice(code="unknown_tokens", detail=detail))
+    completion = generation.generate(model.network, inputs.vocabulary, **dict(request))
+    return GenerateReply(text=request.prompt + completion, completion=completion, warnings=warnings)

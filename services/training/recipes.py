@@ -1,12 +1,15 @@
-"""The network and recipe that a job gets when it names none. They follow from the data's shape and size alone."""
+"""The network and recipe that a job gets when it names none. They follow from the data's kind and size alone."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from schemas.activations import ActivationSpec
+from schemas.initializers import InitializerSpec
 from schemas.layers.basic import DropoutLayer, FlattenLayer, LinearLayer, PermuteLayer, ReshapeLayer
 from schemas.layers.norms import BatchNormLayer
+from schemas.layers.resizing import AdaptiveMaxPool1dLayer
+from schemas.layers.sequences import EmbeddingLayer, LstmLayer
 from schemas.layers.windows import (
     Conv1dLayer,
     Conv2dLayer,
@@ -18,7 +21,9 @@ from schemas.layers.windows import (
 from schemas.optimizers import AdamwOptimizer, OptimizerSpec
 from schemas.schedules import CosineSchedule, ScheduleSpec
 from schemas.specs import Spec, types_of
-from services.advice import HIDDEN_ACTIVATION
+from services.advice import HIDDEN_ACTIVATION, HIDDEN_INITIALIZER
+from services.preprocessing.inputs import Inputs
+from services.preprocessing.tokens import PADDING
 from services.training.layout import SMALLEST_SIDE, guess_layout
 
 # For a user's own network, which may lack the batch norm that lets ours take a higher rate.
@@ -37,6 +42,8 @@ class Recipe:
     optimizer: OptimizerSpec
     epochs: int
     batch_size: int
+    initializer: InitializerSpec | None = HIDDEN_INITIALIZER
+    clip_grad_norm: float | None = None
 
 
 def _clamp(value: float, low: int, high: int) -> int:
@@ -80,7 +87,22 @@ def _convolutional(sizes: list[int], rows: int) -> Recipe:
     return Recipe(network, optimizer, _clamp(540_000 / rows, 5, 20), _batch_size(rows, 128))
 
 
-def choose(shape: Sequence[int], rows: int, outputs: Sequence[int], last_activation: str | None) -> Recipe:
+def _text_classifier(rows: int) -> Recipe:
+    """Detectors of short phrases, each taken where it responds most."""
+    network: list[Spec] = [EmbeddingLayer(embedding_dim=64, padding_idx=PADDING), DropoutLayer(p=0.2)]
+    network += [PermuteLayer(dims=[0, 2, 1]), Conv1dLayer(out_channels=256, kernel_size=3, padding=1)]
+    network += [AdaptiveMaxPool1dLayer(output_size=1), HIDDEN_ACTIVATION, FlattenLayer(), DropoutLayer(p=0.4)]
+    optimizer = AdamwOptimizer(lr=0.01, weight_decay=0.5)
+    return Recipe(network, optimizer, _clamp(80_000 / rows, 3, 30), _batch_size(rows, 64), initializer=None)
+
+
+def _language_model(rows: int, context: int) -> Recipe:
+    network: list[Spec] = [EmbeddingLayer(embedding_dim=64), LstmLayer(hidden_size=256)]
+    optimizer, epochs = AdamwOptimizer(lr=0.01, weight_decay=0.1), _clamp(5_000_000 / (rows * context), 1, 30)
+    return Recipe(network, optimizer, epochs, _batch_size(rows, 32), initializer=None, clip_grad_norm=1.0)
+
+
+def _for_arrays(shape: Sequence[int], rows: int) -> Recipe:
     """A convolutional network for samples with spatial axes, and a perceptron for the rest."""
     before: list[Spec]
     match guess_layout(shape):
@@ -92,11 +114,27 @@ def choose(shape: Sequence[int], rows: int, outputs: Sequence[int], last_activat
             before, sizes = [], shape[1:]
     is_spatial = len(sizes) in _WINDOWS and max(sizes) >= SMALLEST_SIDE
     body = _convolutional(list(sizes), rows) if is_spatial else _perceptron(shape, rows)
+    return replace(body, network=[*before, *body.network])
 
+
+def choose(inputs: Inputs, rows: int, outputs: Sequence[int], last_activation: str | None) -> Recipe:
+    if inputs.kind == "corpus":
+        body, outputs = _language_model(rows, inputs.shape[0]), outputs[1:]
+    else:
+        body = _text_classifier(rows) if inputs.kind == "text" else _for_arrays(inputs.shape, rows)
     after: list[Spec] = [LinearLayer(out_features=math.prod(outputs))]
     after += [ReshapeLayer(shape=list(outputs))] * (len(outputs) > 1)
     after += [types_of(ActivationSpec)[last_activation].model_validate({})] if last_activation else []
-    return Recipe([*before, *body.network, *after], body.optimizer, body.epochs, body.batch_size)
+    return replace(body, network=[*body.network, *after])
+
+
+def bins(rows: int, columns: int) -> int:
+    """Finer bins tell more, but each needs its rows."""
+    return _clamp(min(rows / 500, 512 / columns), 1, 32)
+
+
+def context_length(tokens: int) -> int:
+    return _clamp(tokens / 64, 8, 64)
 
 
 def default_schedule(steps: int) -> ScheduleSpec:

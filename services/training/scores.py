@@ -1,11 +1,11 @@
-"""From a network's outputs to a loss, predictions and scores."""
+"""From a network's outputs to a loss and scores."""
 
 import torch
 
 from schemas.losses import BceLoss, ClassLoss, LossSpec, PoissonNllLoss
 from schemas.training import Scores
-from services.datasets.preprocessing import Scaling
 from services.formulas.losses import Criterion, build_loss
+from services.preprocessing.outputs import Link
 
 
 def _weighted_mean(spec: ClassLoss, classes: int, device: torch.device) -> Criterion:
@@ -39,18 +39,11 @@ def build_criterion(spec: LossSpec, classes: int, device: torch.device) -> Crite
     return lambda outputs, targets: loss(outputs, by_class[targets])
 
 
-def probabilities(loss: LossSpec, outputs: torch.Tensor) -> torch.Tensor:
-    """[rows, classes], in float64 so that each row sums to 1."""
-    outputs = outputs.double()
-    if loss.goal != "binary":
-        return outputs.softmax(1)
-    positive = outputs if loss.follows == "sigmoid" else outputs.sigmoid()
-    return torch.cat([1 - positive, positive], dim=1)
-
-
-def quantities(loss: LossSpec, scaling: Scaling, outputs: torch.Tensor) -> torch.Tensor:
-    """Outputs in the targets' own units."""
-    return scaling.restore(outputs.double().exp() if isinstance(loss, PoissonNllLoss) and loss.log_input else outputs)
+def link_of(loss: LossSpec) -> Link:
+    """What turns the outputs that this loss trains into predictions."""
+    if loss.goal == "regression":
+        return "exp" if isinstance(loss, PoissonNllLoss) and loss.log_input else "identity"
+    return "softmax" if loss.goal == "multiclass" else "identity" if loss.follows == "sigmoid" else "sigmoid"
 
 
 def confusion_matrix(actual: torch.Tensor, predicted: torch.Tensor, classes: int) -> torch.Tensor:

@@ -6,7 +6,7 @@ import psutil
 
 from schemas.activations import ActivationSpec
 from schemas.base import MAX_SIZE
-from schemas.datasets import Dataset, Label
+from schemas.datasets import Dataset
 from schemas.errors import InvalidInput
 from schemas.layers.basic import LinearLayer
 from schemas.layers.blocks import NetworkSpec
@@ -16,11 +16,11 @@ from schemas.layers.sequences import EmbeddingLayer, RecurrentSpec
 from schemas.limits import GIB
 from schemas.losses import LossSpec, PoissonNllLoss
 from schemas.specs import Spec
-from services.datasets.compatibility import check_indices, check_sample_shape, check_targets
 from services.networks.build import vocabulary_size
 from services.networks.norms import check_batch_statistics
 from services.networks.tree import ONLY_REARRANGING, Plan
 from services.networks.walk import map_layers, written_layers
+from services.preprocessing.tokens import PADDING
 
 _LEAVE_VALUES = (*ONLY_REARRANGING, "dropout")
 _BYTES_PER_PARAMETER = 8  # a float32 weight and its gradient, before any optimizer state
@@ -34,7 +34,7 @@ def last_sized_layer(network: NetworkSpec) -> LinearLayer | PresetSpec | None:
     )
 
 
-def size_for_data(network: NetworkSpec, dataset: Dataset, outputs: int) -> NetworkSpec:
+def size_for_data(network: NetworkSpec, indices: int, outputs: int) -> NetworkSpec:
     """Size the last `linear` or preset, and each `embedding`, where the user left that out."""
     sized_left = sum(isinstance(layer, LinearLayer | PresetSpec) for layer in written_layers(network))
 
@@ -47,13 +47,26 @@ def size_for_data(network: NetworkSpec, dataset: Dataset, outputs: int) -> Netwo
             case PresetSpec(num_classes=None) if not sized_left:
                 return layer.model_copy(update={"num_classes": outputs})
             case EmbeddingLayer(num_embeddings=None):
-                return layer.model_copy(update={"num_embeddings": min(max(int(dataset.high), 0) + 1, MAX_SIZE)})
+                return layer.model_copy(update={"num_embeddings": min(indices, MAX_SIZE)})
         return layer
 
     return map_layers(network, fill)
 
 
-def check_network(batch: Plan, dataset: Dataset, loss: LossSpec) -> None:
+def check_tokens(batch: Plan, tokens: int) -> None:
+    """Refuse a network that can't read a text of this many different tokens."""
+    if vocabulary_size(batch) is None:
+        raise InvalidInput('text comes as the numbers of its tokens; start the network with an "embedding"')
+    for layer in batch.leaves():
+        if isinstance(spec := layer.spec, EmbeddingLayer):
+            if (spec.num_embeddings or 0) < tokens:
+                detail = f"the text has {tokens:,} tokens, padding and unknown included; use that, or leave it out"
+                raise InvalidInput(detail, f"{layer.path}/num_embeddings")
+            if spec.padding_idx not in (None, PADDING):
+                raise InvalidInput(f"a text is padded with {PADDING}; use that", f"{layer.path}/padding_idx")
+
+
+def check_network(batch: Plan, loss: LossSpec) -> None:
     if not batch.parameter_count:
         raise InvalidInput('the network has no weights to train; end it with "linear"')
     needed, memory = batch.parameter_count * _BYTES_PER_PARAMETER, psutil.virtual_memory().total
@@ -62,8 +75,6 @@ def check_network(batch: Plan, dataset: Dataset, loss: LossSpec) -> None:
             f"{batch.parameter_count:,} parameters and their gradients take {needed / GIB:,.0f} GiB, "
             f"but this machine has {memory / GIB:,.0f}; shrink the network"
         )
-    if vocabulary := vocabulary_size(batch):
-        check_indices(dataset, vocabulary)
     check_batch_statistics(batch, training=True)
     for layer in batch.leaves():
         if isinstance(layer.spec, BatchNormLayer) and not layer.spec.track_running_stats:
@@ -110,15 +121,8 @@ def check_outputs(network: NetworkSpec, batch: Plan, outputs: Sequence[int], dat
     if linears and batch.output_shape[:-1] == expected[:-1]:
         field = "num_classes" if isinstance(last_sized_layer(network), PresetSpec) else "out_features"
         raise InvalidInput(f"{found}; use {outputs[-1]} here, or leave it out", f"{linears[-1].path}/{field}")
+    if dataset.kind == "text":
+        raise InvalidInput(f'{found}; keep an output for every step, and end with "linear"')
     if any(isinstance(layer.spec, RecurrentSpec) for layer in batch.leaves()):
         raise InvalidInput(f'{found}; give the last recurrent layer "output": "last", and end with "linear"')
     raise InvalidInput(f'{found}; put "flatten" before the last "linear" layers, and end with "linear"')
-
-
-def check_dataset(dataset: Dataset, network: Plan, classes: list[Label] | None, target_shape: list[int] | None) -> None:
-    """Refuse a dataset that a network can't read or, given a `target_shape`, can't be scored on."""
-    check_sample_shape(dataset.shape, network.input_shape[1:])
-    if vocabulary := vocabulary_size(network):
-        check_indices(dataset, vocabulary)
-    if target_shape is not None:
-        check_targets(dataset, classes, target_shape)

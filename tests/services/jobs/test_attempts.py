@@ -192,10 +192,10 @@ def test_precision_and_threads_stay_on_the_same_kind_of_device(stores):
     settled = {"device": "cuda:0", "precision": "bfloat16", "threads": 7}
     stores.attempts.settle(attempt := claim(stores), settled)
     stores.attempts.release(attempt, lost=True)
-    assignment, iris = stores.attempts.assignment(job_id), stores.datasets.get("iris")
+    assignment = stores.attempts.assignment(job_id)
 
-    assert settle_hardware(assignment, iris, "cuda:1", 2) == settled | {"device": "cuda:1"}
-    assert settle_hardware(assignment, iris, "cpu", 2) == {"device": "cpu", "precision": "float32", "threads": 1}
+    assert settle_hardware(assignment, "cuda:1", 2) == settled | {"device": "cuda:1"}
+    assert settle_hardware(assignment, "cpu", 2) == {"device": "cpu", "precision": "float32", "threads": 1}
 
 
 @pytest.mark.parametrize(("resumed", "status"), [(False, "paused"), (True, "queued")])

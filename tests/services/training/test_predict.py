@@ -3,6 +3,7 @@ import pytest
 from sklearn import datasets, metrics
 
 RNG = np.random.default_rng(0)
+FLOWER = {"sepal length (cm)": 5.1, "sepal width (cm)": 3.5, "petal length (cm)": 1.4, "petal width (cm)": 0.2}
 
 
 def use(service, job, action, **body):
@@ -130,14 +131,12 @@ def test_a_model_outlives_its_dataset(service):
         ("predict", {}, "/input", "exactly one"),
         ("predict", {"input": [5.1, 3.5, 1.4, 0.2]}, "/input", "[rows, 4]"),
         ("predict", {"input": 1}, "/input", "batch"),
-        ("predict", {"input": [[1, 2, "NaN", 4]]}, "/input", "[0][2]"),
-        ("predict", {"input": [[1, 2, 1e300, 4]]}, "/input", "units"),
+        ("predict", {"input": [[1, 2, "Infinity", 4]]}, "/input", "[0][2]"),
         ("predict", {"rows": [{"sepal length (cm)": 1}]}, "/rows/0/sepal width (cm)", "missing"),
-        ("predict", {"rows": [{"sepal length (cm)": None}]}, "/rows/0/sepal length (cm)", "not a number"),
-        ("predict", {"rows": [{"sepal length (cm)": "1_0"}]}, "/rows/0/sepal length (cm)", "not a number"),
-        ("predict", {"rows": [{"sepal length (cm)": True}]}, "/rows/0/sepal length (cm)", "not a number"),
+        ("predict", {"rows": [FLOWER | {"sepal length (cm)": "1_0"}]}, "/rows/0/sepal length (cm)", "not a number"),
+        ("predict", {"rows": [FLOWER | {"sepal length (cm)": True}]}, "/rows/0/sepal length (cm)", "not a number"),
         ("predict", {"dataset": "nothing"}, "/dataset", "no dataset"),
-        ("evaluate", {"dataset": "wine"}, "/dataset", "[13]"),
+        ("evaluate", {"dataset": "wine"}, "/dataset", "'sepal length (cm)' is missing"),
     ],
 )
 def test_inputs_that_do_not_fit_are_pointed_at(service, iris_job, action, body, pointer, words):
@@ -145,6 +144,13 @@ def test_inputs_that_do_not_fit_are_pointed_at(service, iris_job, action, body, 
 
     assert found == pointer
     assert words in detail
+
+
+def test_a_sample_that_overflows_the_network_is_named(service, digits_job):
+    pointer, detail = service.refusal(f"jobs/{digits_job['id']}/predict", input=[[0] * 64, [1e300] * 64])
+
+    assert pointer == "/input"
+    assert "row 1" in detail
 
 
 def test_quantities_cannot_score_a_classifier(service, iris_job):

@@ -155,7 +155,7 @@ def test_the_loss_and_the_task_follow_from_each_other_and_the_network(service):
         ({"validation": 0, "patience": 3}, "/patience", "validation"),
         ({"validation": 0.9999}, "/validation", "fewer"),
         ({"validation": 1}, "/validation", "share"),
-        ({"validation": "iris"}, "/validation", "shape"),
+        ({"validation": "iris"}, "/validation", "holds a table"),
         ({"device": "gpu"}, "/device", "cuda:N"),
         ({"device": f"cuda:{torch.cuda.device_count()}"}, "/device", "has no cuda"),
     ],

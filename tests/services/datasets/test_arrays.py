@@ -1,17 +1,19 @@
 import gzip
 import io
 import struct
-import zipfile
+import tempfile
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from schemas.datasets import UploadOptions
 from schemas.errors import ModelmathError
 from schemas.limits import Limits
 from services.jobs.stores import Stores
 from tests.live import npz
+from tests.services.datasets.files import saved, zipped
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (6, 4, 5), dtype=np.uint8)
 LABELS = np.array([0, 1, 2, 0, 1, 2], dtype=np.uint8)
@@ -28,13 +30,6 @@ def compressed_npz(**arrays):
     return file.getvalue()
 
 
-def zipped(**files):
-    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
-    return file.getvalue()
-
-
 @pytest.fixture(scope="module")
 def stores(tmp_path_factory):
     stores = Stores(tmp_path_factory.mktemp("data") / "odd [name] *?%")
@@ -44,7 +39,11 @@ def stores(tmp_path_factory):
 
 
 def upload(stores, file, labels=None):
-    return stores.datasets.upload("name", io.BytesIO(file), None if labels is None else io.BytesIO(labels), Limits())
+    with tempfile.TemporaryDirectory() as folder, stores.datasets.reserve() as dataset_id:
+        files = saved(folder, "name", file), None if labels is None else saved(folder, "labels", labels)
+        dataset = stores.datasets.store(dataset_id, *files, UploadOptions(), Limits())
+        stores.datasets.register(dataset)
+    return dataset
 
 
 CLEAN = IMAGES[:, None]
@@ -70,7 +69,7 @@ SAME_DATA = {
 def test_every_way_of_saving_gives_the_same_data(stores, form):
     dataset = upload(stores, *SAME_DATA[form])
 
-    samples = stores.datasets.samples(dataset)
+    samples = stores.datasets.source(dataset.id).samples
     assert (dataset.kind, dataset.rows, dataset.shape, dataset.classes) == ("array", 6, [1, 4, 5], [0, 1, 2])
     np.testing.assert_array_equal(samples.x, CLEAN)
     np.testing.assert_array_equal(samples.y, LABELS)
@@ -95,7 +94,7 @@ def test_labels_are_told_from_quantities(stores, y, classes):
 
 BAD_FILES = {
     "is empty": (b"",),
-    "neither IDX": (b"a,b\n1,2\n",),
+    "neither IDX": (b"\0\0a,b\n1,2\n",),
     "only 119 follow": (idx(IMAGES)[:-1],),
     "more follow": (idx(IMAGES) + b"\0",),
     "cut short": (gzip.compress(idx(IMAGES))[:-9],),
@@ -107,7 +106,7 @@ BAD_FILES = {
     "leave `labels` out": (npz(x=IMAGES), idx(LABELS)),
     "x_train": (npz(x_train=IMAGES, y_train=LABELS),),
     "'labels'": (npz(x=IMAGES, labels=LABELS),),
-    "photo.png": (zipped(**{"photo.png": b""}),),
+    "photo.png": (zipped({"photo.png": b""}),),
     "dtype 'object'": (npz(x=np.array([{}, {}], dtype=object)),),
     "dtype 'complex128'": (npz(x=np.ones(2, complex)),),
     "holds text": (npz(x=np.array(["a"])),),
@@ -151,7 +150,7 @@ def test_text_labels_come_back_row_for_row(stores, monkeypatch):
     monkeypatch.setattr("services.datasets.samples.BLOCK_VALUES", 2)
     y = np.array(["pear", "fig ", "pear", "apple", " fig"], dtype="U1000")
 
-    samples = stores.datasets.samples(upload(stores, npz(x=np.ones(5), y=y)))
+    samples = stores.datasets.source(upload(stores, npz(x=np.ones(5), y=y)).id).samples
 
     assert samples.y.tolist() == ["pear", "fig", "pear", "apple", "fig"]
 
@@ -197,5 +196,5 @@ def test_the_builtins_are_always_there_and_pages_reach_them_all(service):
 
     rows = {"digits": 1797, "iris": 150, "wine": 178, "breast_cancer": 569, "diabetes": 442, "moons": 1000}
     assert {name: found[name]["rows"] for name in rows} == rows
-    assert found["iris"]["columns"][-1] == {"name": "species", "type": "category", "missing": 0}
+    assert found["iris"]["columns"][-1] == {"name": "species", "type": "category", "missing": 0, "distinct": 3}
     assert service.delete("/v1/datasets/circles").status_code == 409

@@ -6,13 +6,14 @@ from hypothesis import strategies as st
 from sklearn.preprocessing import StandardScaler
 
 from services.datasets import samples
-from services.datasets.preprocessing import Scaling
+from services.datasets.fitting import fit_scaling
 from services.datasets.splits import split
+from services.preprocessing.scaling import Scale
 from tests.helpers import seeds
 
 
 def scaled(array, rows, axis):
-    return Scaling.fit(array, rows, axis).transform(array.ndim, torch.device("cpu"))(torch.from_numpy(array)).numpy()
+    return Scale(fit_scaling(array, rows, axis), array.ndim - 1)(torch.from_numpy(array)).numpy()
 
 
 def test_scaling_matches_scikit_learn_on_the_training_rows_alone(monkeypatch):

@@ -9,8 +9,8 @@ import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import PurePosixPath
+from contextlib import contextmanager, nullcontext
+from pathlib import Path, PurePosixPath
 from typing import IO, Any, Literal
 
 import numpy as np
@@ -38,19 +38,23 @@ _DAMAGE = (
 )
 
 
-def read_upload(file: IO[bytes], labels: IO[bytes] | None, limits: Limits) -> Samples:
-    """Read an upload by its content; the file's name plays no part."""
+def read_arrays(path: Path, labels: Path | None, limits: Limits) -> Samples:
+    with path.open("rb") as file, labels.open("rb") if labels else nullcontext() as label_file:
+        return _read_arrays(file, label_file, limits)
+
+
+def _read_arrays(file: IO[bytes], labels: IO[bytes] | None, limits: Limits) -> Samples:
     if _peek(file) == b"PK":
         if labels is not None:
             raise InvalidInput("an NPZ file holds its own labels, as the array `y`; leave `labels` out", "/labels")
-        with at("file"), _as_damage():
+        with at("file"), as_damage():
             return _read_npz(file, limits)
-    with at("file"), _as_damage():
+    with at("file"), as_damage():
         x = _read_idx(file, limits, unpacked=0)
     if labels is None:
         y = None
     else:
-        with at("labels"), _as_damage():
+        with at("labels"), as_damage():
             y = _read_idx(labels, limits, unpacked=x.nbytes)
         if x.ndim == 1 and y.ndim > 1 and y[0].size > 1:
             raise InvalidInput("this file holds labels and `labels` holds images; swap the two", "/file")
@@ -64,7 +68,7 @@ def _peek(file: IO[bytes]) -> bytes:
 
 
 @contextmanager
-def _as_damage() -> Iterator[None]:
+def as_damage() -> Iterator[None]:
     try:
         yield
     except (*_DAMAGE, OSError) as error:

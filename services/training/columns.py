@@ -1,0 +1,98 @@
+"""How a job uses a table's columns."""
+
+from schemas.base import Notice, brief
+from schemas.datasets import Column
+from schemas.errors import InvalidInput, at, json_pointer
+from schemas.layers.sequences import EmbeddingLayer
+from schemas.tensors import Array
+from schemas.training import ColumnUse, JobRequest
+from services.datasets.encoding import cell_refusals
+from services.datasets.files import Source
+from services.datasets.fitting import fit_feature, fit_vocabulary, usual_tokenizer
+from services.datasets.tables import column_named
+from services.networks.walk import written_layers
+from services.preprocessing.features import Feature, Table, TextFeature
+from services.preprocessing.inputs import TableInputs, TextInputs, join_cells
+from services.preprocessing.spelling import MISSING, as_text
+
+_MOST_EMBEDDED_TOKENS, _MOST_COUNTED_TOKENS = 30_000, 4_000
+
+
+def column_uses(job: JobRequest, source: Source, target: str) -> dict[str, ColumnUse]:
+    columns = source.dataset.columns or []
+    uses: dict[str, ColumnUse] = {c.name: "ignored" if c.type == "id" or not c.distinct else c.type for c in columns}
+    named: list[tuple[str, ColumnUse, str]] = [
+        (n, use, json_pointer("columns", n)) for n, use in (job.columns or {}).items()
+    ]
+    named += [(name, "ignored", json_pointer("exclude", index)) for index, name in enumerate(job.exclude)]
+    for name, use, pointer in named:
+        name = column_named(name, uses, pointer)
+        if (use == "target") != (name == target):
+            raise InvalidInput(f"this makes {brief(name)} {use}, but the target is {brief(target)}; drop one", pointer)
+        uses[name] = use
+    uses[target] = "target"
+    if set(uses.values()) <= {"target", "ignored"}:
+        way_out = (
+            "give one a use in `columns`" if len(uses) > 1 else 'for a language model, upload it with "kind": "text"'
+        )
+        raise InvalidInput(f"no column but the target is left to learn from; {way_out}", "/dataset")
+    return uses
+
+
+def _reads_sequence(job: JobRequest, used: list[Column]) -> bool:
+    """Whether the network takes the text as a sequence of tokens, rather than all the columns as one row of numbers."""
+    others = [column.name for column in used if column.type != "text"]
+    if job.network is None:
+        return not others
+    if not any(isinstance(layer, EmbeddingLayer) for layer in written_layers(job.network)):
+        return False
+    if others:
+        detail = f"an embedding reads only columns of text, and {brief(others)} are not; list them in `exclude`"
+        raise InvalidInput(detail, "/network")
+    return True
+
+
+def _text_feature(job: JobRequest, table: Table, most: int, least_count: int) -> TextFeature:
+    cells = join_cells(table)
+    vocabulary = fit_vocabulary(cells, job.tokenizer or usual_tokenizer(cells), job.context_length, most, least_count)
+    return TextFeature(name=next(iter(table)), vocabulary=vocabulary)
+
+
+def fit_columns(
+    job: JobRequest, source: Source, uses: dict[str, ColumnUse], rows: Array, bins: int
+) -> TableInputs | TextInputs:
+    """Fit the preprocessing of a table on these rows."""
+    used = [
+        column.model_copy(update={"type": uses[column.name]})
+        for column in source.dataset.columns or []
+        if uses[column.name] not in ("target", "ignored")
+    ]
+    stated = source.dataset.options.missing_values
+    missing = list(MISSING if stated is None else stated)
+    texts = {column.name: as_text(source.table[column.name].gather(rows)) for column in used if column.type == "text"}
+    features: list[Feature] = []
+    if _reads_sequence(job, used):
+        joined = _text_feature(job, texts, _MOST_EMBEDDED_TOKENS, least_count=2)
+        blank = joined.vocabulary.model_copy(update={"tokens": []})
+        features = [joined, *(TextFeature(name=name, vocabulary=blank) for name in list(texts)[1:])]
+        return TextInputs(features=features, missing_values=missing)
+
+    if texts:  # one tokenizer and length for all, so that the spec can say them
+        shared = _text_feature(job, texts, 1, 1).vocabulary
+        job = job.model_copy(update={"tokenizer": shared.tokenizer, "context_length": shared.context_length})
+    for column in used:
+        if column.name in texts:
+            most = _MOST_COUNTED_TOKENS // len(texts) + 100
+            features.append(_text_feature(job, {column.name: texts[column.name]}, most, least_count=10))
+            continue
+        with at("columns", column.name), cell_refusals():
+            features.append(fit_feature(column, source.table[column.name], rows, bins))
+    return TableInputs(features=features, missing_values=missing, robust=bins > 0)
+
+
+def column_warnings(job: JobRequest, source: Source, uses: dict[str, ColumnUse]) -> list[Notice]:
+    ids = [
+        column.name for column in source.dataset.columns or [] if column.type == "id" and uses[column.name] == "ignored"
+    ]
+    detail = f"{brief(ids)} seem only to tell rows apart, and are left out; `columns` can give them a use"
+    return [Notice(code="ids_left_out", detail=detail)] if set(ids) - set(job.exclude) else []

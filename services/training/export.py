@@ -1,0 +1,118 @@
+"""A trained model as files that work without modelmath."""
+
+import io
+import logging
+import warnings
+import zipfile
+from importlib import metadata, resources, util
+
+import torch
+from torch import nn
+
+from schemas.base import brief
+from schemas.errors import InvalidInput
+from schemas.predictions import ExportFormat
+from services import preprocessing
+from services.networks.export import module_source
+from services.preprocessing.inputs import TableInputs
+from services.training.model import TrainedModel
+
+_REQUIRED = ("numpy", "pillow", "polars", "pydantic", "safetensors", "torch")
+
+_SCRIPT = '''"""Run this with files to predict, or import `model` from it. README.md has examples."""
+
+import sys
+from pathlib import Path
+
+from preprocessing.standalone import Model
+
+model = Model(Path(__file__).parent)
+
+if __name__ == "__main__":
+    model.run(sys.argv[1:])
+'''
+
+_README = """# A model trained with modelmath
+
+    pip install -r requirements.txt
+    python predict.py {argument}
+
+Or from Python, in this folder:
+
+    from predict import model
+    {call}
+
+`network.py` builds the network, `weights.safetensors` holds its weights, and `preprocessing.json` what was fitted
+to the data: columns, vocabulary, scaling and classes. `model.encode(...)` gives the input of the ONNX export.
+"""
+_ROWS = ("rows.csv", 'model.predict([{"a column": 1.5, "another": "a value"}])')
+_USAGE = {
+    "array": ("samples.npy", "model.predict(batch_of_samples)"),
+    "corpus": ('"A prompt"', 'model.generate("A prompt", length=200, temperature=0.8)'),
+    "images": ("one.jpg two.png", 'model.predict(["one.jpg", "two.png"])'),
+    "table": _ROWS,
+    "text": _ROWS,
+}
+
+
+def _python(model: TrainedModel) -> bytes:
+    argument, call = _USAGE[model.card.inputs.kind]
+    modules = (file for file in resources.files(preprocessing).iterdir() if file.name.endswith(".py"))
+    files: dict[str, str | bytes] = {
+        "README.md": _README.format(argument=argument, call=call),
+        "requirements.txt": "".join(f"{name}>={metadata.version(name).partition('+')[0]}\n" for name in _REQUIRED),
+        "predict.py": _SCRIPT,
+        "network.py": module_source(model.card.plan),
+        "weights.safetensors": model.to_bytes(),
+        "preprocessing.json": model.card.model_dump_json(include={"inputs", "outputs"}, indent=1),
+        **{f"preprocessing/{file.name}": file.read_bytes() for file in modules},
+    }
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, content in sorted(files.items()):
+            archive.writestr(zipfile.ZipInfo(name), content)  # undated, so that a model always gives the same bytes
+    return buffer.getvalue()
+
+
+class _Whole(nn.Module):
+    """All of a model that is arithmetic: from codes to probabilities, or to the target's own units."""
+
+    def __init__(self, model: TrainedModel) -> None:
+        super().__init__()
+        self.transform, self.network, self.outputs = model.card.inputs.transform(), model.network, model.card.outputs
+        self.scale = self.outputs.scale() if self.outputs.scaling else None
+
+    def forward(self, codes: torch.Tensor) -> torch.Tensor:
+        return self.outputs.decode(self.network(self.transform(codes)), self.scale)
+
+
+def _onnx(model: TrainedModel) -> bytes:
+    if util.find_spec("onnxscript") is None:
+        raise InvalidInput('this service was installed without ONNX; install it with the extra "onnx"', "/format")
+    inputs = model.card.inputs
+    shape = [inputs.transform().code_count] if isinstance(inputs, TableInputs) else inputs.shape
+    logging.disable(logging.ERROR)  # the exporter reports on torchvision, and on each thing that it tries
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                _Whole(model).eval(),
+                (torch.ones(2, *shape, dtype=getattr(torch, inputs.dtype)),),
+                input_names=["input"],
+                output_names=["predictions" if model.card.outputs.scaling else "probabilities"],
+                dynamic_shapes=({0: "batch"},),
+                external_data=False,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        reason = brief(str(error.__cause__ or error).partition("\n")[0])
+        raise InvalidInput(f"torch can't write this network as ONNX ({reason}); use python", "/format") from None
+    finally:
+        logging.disable(logging.NOTSET)
+    assert program is not None
+    program.model.metadata_props["modelmath"] = model.card.model_dump_json(include={"inputs", "outputs"})
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # they hold stack traces, with this server's paths
+    return bytes(program.model_proto.SerializeToString())
+
+
+def export(model: TrainedModel, form: ExportFormat) -> bytes:
+    return {"safetensors": TrainedModel.to_bytes, "onnx": _onnx, "python": _python}[form](model)

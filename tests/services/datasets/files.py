@@ -1,0 +1,28 @@
+"""Files for the readers' tests, and reading one without a server."""
+
+import io
+import tempfile
+import zipfile
+from pathlib import Path
+
+from schemas.datasets import UploadOptions
+from schemas.limits import Limits
+from services.datasets.uploads import Upload, read_upload
+
+
+def zipped(files, compression=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", compression) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+def saved(folder, name, content):
+    path = Path(tempfile.mkdtemp(dir=folder), "upload")
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return Upload(name, path)
+
+
+def read(content, name="data.csv", limits=None, **options):
+    with tempfile.TemporaryDirectory() as folder:
+        return read_upload(saved(folder, name, content), None, UploadOptions(**options), limits or Limits())
