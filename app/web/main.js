@@ -7,8 +7,9 @@ import * as convolution from "./views/convolution.js";
 import * as formulas from "./views/formulas.js";
 import * as network from "./views/network.js";
 import * as optimizers from "./views/optimizers.js";
+import * as train from "./views/train.js";
 
-const VIEWS = new Map(Object.entries({ formulas, convolution, optimizers, network }));
+const VIEWS = new Map(Object.entries({ formulas, convolution, optimizers, network, train }));
 const tabs = new Map([...VIEWS].map(([name, view]) => [name, h("a", { href: `#${name}` }, view.title)]));
 const main = document.querySelector("main");
 let catalog, visit;

@@ -52,11 +52,13 @@ export function noticeBoard() {
   const notice = (level, text) =>
     h(`p.notice.${level}`, prose(text.replace(/^[a-z](?=[a-z]* )/, (a) => a.toUpperCase())));
   return Object.assign(board, {
-    warn: (warnings = []) =>
+    warn(warnings = []) {
+      const levels = new Map(warnings.map(({ detail, level = "warning" }) => [detail, level]));
       fill(
         board,
-        [...new Set(warnings.map((w) => w.detail))].map((w) => notice("warning", w)),
-      ),
+        [...levels].map(([detail, level]) => notice(level, detail)),
+      );
+    },
     fail: (error) => fill(board, notice("error", error.message)),
   });
 }
