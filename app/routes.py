@@ -4,7 +4,6 @@ Endpoints stay ordinary typed functions, so FastAPI documents them as usual.
 """
 
 import mmap
-import tempfile
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import replace
@@ -24,7 +23,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app.errors import as_problem
 from app.formats import MEDIA_TYPES, describe_formats, requested_format
 from app.runtime import Context, runtime_of
-from app.traffic import declared_size, while_connected
+from app.traffic import declared_size, spooled, while_connected
 from app.wire import parse, respond
 from schemas.errors import ModelmathError
 from schemas.limits import Countable, Limits
@@ -91,13 +90,9 @@ class HeavyRoute(APIRoute):
         super().__init__(path, endpoint, **options)
 
     async def answer(self, request: Request, file_format: str) -> bytes | memoryview:
-        # Body and reply go by file: a pipe is several times slower, and a waiting request then holds no memory.
         runtime = runtime_of(request)
         runtime.pool.check_room()
-        with tempfile.NamedTemporaryFile(prefix="modelmath-") as file:
-            async for chunk in request.stream():
-                file.write(chunk)
-            file.flush()
+        async with spooled(request) as file:  # the reply comes back in it
             arguments = (self.endpoint, Path(file.name), runtime.context, request.path_params, file_format)
             await while_connected(request, runtime.pool.run(_calculate_in_file, *arguments))
             return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
@@ -171,6 +166,19 @@ class _ParsedRequest(Request):
         return self.parsed
 
 
+def _parse_file(file: Path, model: type[BaseModel], limits: Limits) -> BaseModel:
+    return parse(file.read_bytes(), model, limits)
+
+
+async def _read_model(request: Request, model: type[BaseModel]) -> BaseModel:
+    pool, limits = runtime_of(request).pool, runtime_of(request).context.limits
+    if declared_size(request.scope) in range(LIGHT_BODY_BYTES):
+        return parse(await request.body(), model, limits)
+    pool.check_room()
+    async with spooled(request) as file:
+        return await while_connected(request, pool.run(_parse_file, Path(file.name), model, limits))
+
+
 class JsonRoute(APIRoute):
     """An ordinary route whose `body` is parsed like a calculator's."""
 
@@ -178,13 +186,10 @@ class JsonRoute(APIRoute):
         call_endpoint = super().get_route_handler()
 
         async def handle(request: Request) -> Response:
-            runtime, body = runtime_of(request), await bounded(request, "max_body_bytes").body()
-            arguments = (body, _body_type(self.endpoint), runtime.context.limits)
+            body = await _read_model(bounded(request, "max_body_bytes"), _body_type(self.endpoint))
             MutableHeaders(scope=request.scope)["content-type"] = "application/json"
             parsed = _ParsedRequest(request.scope)
-            parsed.parsed = (
-                parse(*arguments) if len(body) <= LIGHT_BODY_BYTES else await runtime.pool.run(parse, *arguments)
-            )
+            parsed.parsed = body
             return await call_endpoint(parsed)
 
         return handle if self.body_field else call_endpoint

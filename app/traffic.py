@@ -1,8 +1,10 @@
 """Clients that are many, slow or gone: what the service holds for them stays bounded."""
 
 import asyncio
-from collections.abc import Awaitable, Coroutine
-from typing import Any, TypeVar
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Coroutine
+from contextlib import asynccontextmanager
+from typing import IO, Any, TypeVar
 
 from fastapi import Request
 from starlette.requests import ClientDisconnect
@@ -21,6 +23,16 @@ def declared_size(scope: Scope) -> int:
     """The body's length, or −1 when it comes in chunks."""
     headers = dict(scope["headers"])
     return -1 if b"transfer-encoding" in headers else int(headers.get(b"content-length", 0))
+
+
+@asynccontextmanager
+async def spooled(request: Request) -> AsyncIterator[IO[bytes]]:
+    """A request's body as a file for the pool: a pipe is several times slower, and a waiting file takes no memory."""
+    with tempfile.NamedTemporaryFile(prefix="modelmath-") as file:
+        async for chunk in request.stream():
+            file.write(chunk)
+        file.flush()
+        yield file
 
 
 async def _departure(request: Request) -> None:

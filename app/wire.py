@@ -1,5 +1,6 @@
 """Bytes to requests, and replies to bytes."""
 
+import gc
 from decimal import Decimal
 from functools import partial
 from itertools import chain
@@ -16,17 +17,30 @@ from app.formats import MEDIA_TYPES
 from schemas.base import Encoding
 from schemas.errors import InvalidInput
 from schemas.limits import Limits
-from schemas.tensors import Array, NumberBudget, TensorRequest
+from schemas.tensors import Array, Budget, TensorRequest
 from services.plots.spreadsheet import write_csv
 from services.plots.views import VIEWS
 
 M = TypeVar("M", bound=BaseModel)
 
 _BYTE_ORDER_MARK = "\ufeff".encode()
+_SPEC_FIELDS = 2**18  # more than the specs of a request have, beside its tensors
 
 
 def parse(body: bytes, model: type[M], limits: Limits) -> M:
     """Read a JSON body, in which NaN and Infinity may be bare."""
+    if len(body) <= _SPEC_FIELDS:
+        return _parse(body, model, limits)
+    if (commas := body.count(b",")) > limits.max_numbers + _SPEC_FIELDS:  # far past the limit: don't even read it
+        limits.check("max_numbers", commas)
+    gc.disable()  # it would search millions of new lists for cycles, again and again
+    try:
+        return _parse(body, model, limits)
+    finally:
+        gc.enable()
+
+
+def _parse(body: bytes, model: type[M], limits: Limits) -> M:
     if not body:
         raise InvalidInput("the request has no body; send a JSON object, such as the example in /docs")
     try:
@@ -34,7 +48,7 @@ def parse(body: bytes, model: type[M], limits: Limits) -> M:
     except ValueError as error:
         raise InvalidInput(f"the body isn't valid JSON: {error}. Fix it there, and send it as UTF-8") from None
     try:
-        return model.model_validate(data, context=NumberBudget(limits))
+        return model.model_validate(data, context=Budget(limits))
     except ValidationError as error:
         raise invalid_input(error.errors(include_url=False)) from None
 

@@ -14,7 +14,7 @@ from typing_extensions import TypeAliasType
 
 from schemas.base import MAX_RANK, NON_FINITE, Encoding, FloatDtype, Model, Number, Shape, Size, brief, invalid
 from schemas.errors import ModelmathError
-from schemas.limits import Limits
+from schemas.limits import Countable, Limits
 
 Array: TypeAlias = NDArray[Any]
 
@@ -25,16 +25,24 @@ def cells(shape: Sequence[int]) -> int:
 
 
 @dataclass
-class NumberBudget:
-    """The validation context: it counts the numbers of one request before any are allocated."""
+class Budget:
+    """The validation context: it counts the numbers of one request before any are allocated, and its layers."""
 
     limits: Limits
-    spent: int = 0
+    numbers: int = 0
+    layers: int = 0
 
     def spend(self, shape: Sequence[int]) -> None:
-        self.spent += cells(shape)
+        self.numbers += cells(shape)
+        self._check("max_numbers", self.numbers)
+
+    def add_layer(self) -> None:
+        self.layers += 1
+        self._check("max_layers", self.layers)
+
+    def _check(self, limit: Countable, amount: int) -> None:
         try:
-            self.limits.check("max_numbers", self.spent)
+            self.limits.check(limit, amount)
         except ModelmathError as error:
             raise invalid(error.detail) from None
 
@@ -76,7 +84,7 @@ def _place(position: int, shape: Sequence[int]) -> str:
     return "".join(f"[{index}]" for index in np.unravel_index(position, shape)) or "the value"
 
 
-def _from_lists(value: object, budget: NumberBudget) -> Array:
+def _from_lists(value: object, budget: Budget) -> Array:
     # Level by level and without a Python loop; `np.array` alone would swallow null, true and "1_0".
     shape: list[int] = []
     items: list[Any] = [value]
@@ -117,7 +125,7 @@ def _from_lists(value: object, budget: NumberBudget) -> Array:
 def _read_tensor(value: object, info: ValidationInfo) -> Array:
     if isinstance(value, np.ndarray):
         return value
-    budget = info.context or NumberBudget(Limits())
+    budget = info.context or Budget(Limits())
     if not isinstance(value, dict):
         return _from_lists(value, budget)
     if value.keys() & EvenlySpaced.model_fields.keys():

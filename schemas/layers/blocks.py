@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo
+from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo
 from typing_extensions import TypeAliasType
 
 from schemas.activations import ActivationSpec
@@ -70,8 +70,15 @@ class ConcatLayer(LayerSpec):
     dim: Axis = 1
 
 
+def _counted(layer: Spec, info: ValidationInfo) -> Spec:
+    """Stop reading a list of millions at the limit. The plan makes the full count, with repeats and presets."""
+    if info.context and not isinstance(layer, SequentialLayer | ResidualLayer | ConcatLayer):
+        info.context.add_layer()
+    return layer
+
+
 LAYER_BASES = (LayerSpec, WindowSpec, ActivationSpec)
-Layer = TypeAliasType("Layer", Annotated[Spec, spec_union("layer", *LAYER_BASES)])
+Layer = TypeAliasType("Layer", Annotated[Spec, spec_union("layer", *LAYER_BASES), AfterValidator(_counted)])
 Layers = Annotated[list[Layer], Field(min_length=1, fail_fast=True)]
 
 

@@ -7,6 +7,10 @@ import numpy as np
 import psutil
 import pytest
 
+from app.wire import parse
+from schemas.errors import InvalidInput
+from schemas.limits import Limits
+from schemas.networks import LayerRequest
 from tests.app.test_monitoring import scrape
 from tests.live import MODELMATH, npz, running, wait_until
 
@@ -63,6 +67,26 @@ def test_a_large_body_is_refused(tight, path, chunked):
 @pytest.mark.parametrize(("size", "setting"), [(200_000, "MAX_UPLOAD_BYTES"), (60_000, "MAX_DATASET_BYTES")])
 def test_a_large_upload_is_refused(tight, size, setting):
     assert_refused(tight.post("/v1/datasets", files={"file": npz(x=np.zeros(size, np.uint8))}), 413, setting)
+
+
+@pytest.mark.parametrize(("path", "rest"), [("networks/analyze", {"input_shape": [1]}), ("jobs", {"dataset": "iris"})])
+def test_layers_past_the_limit_are_not_even_read(tight, path, rest):
+    pointer, detail = tight.refusal(path, network=["relu"] * 20_000 + ["unread"], **rest)
+
+    assert pointer == "/network/10000"
+    assert "MODELMATH_MAX_LAYERS" in detail
+
+
+def test_a_body_far_past_the_limit_on_numbers_is_not_even_parsed():
+    with pytest.raises(InvalidInput, match="MODELMATH_MAX_NUMBERS"):
+        parse(b'{"input": [' + b"[]," * 500_000, LayerRequest, Limits(max_numbers=1000))
+
+
+def test_a_large_job_waits_on_disk_and_not_in_memory(crowded):
+    with begin(crowded, b" " * 2_000_000, length=3_000_000, path="/v1/jobs"):
+        wait_until(lambda: sum(crowded.spooled()) > 1_000_000)
+
+    wait_until(lambda: not crowded.spooled())
 
 
 def test_an_idx_header_is_refused_before_its_data_is_read(tight):
