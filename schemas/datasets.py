@@ -75,7 +75,7 @@ class Contents(Reply):
     characters: Omittable[int] = None
     columns: Omittable[list[Column]] = None
     preview: Omittable[list[list[str | None]]] = None
-    """A table's first rows, as they were read."""
+    """A table's first rows, or a text's first lines, as they were read."""
     target: Omittable[str] = None
     """The column that jobs on a built-in table predict, unless they name another."""
     target_shape: list[int] | None = None

@@ -1,5 +1,7 @@
 """Calling a calculator in this process, through the wire but without HTTP, so that property tests are quick."""
 
+import csv
+import io
 import json
 
 import numpy as np
@@ -50,3 +52,12 @@ def without_type(spec, *more):
 
 def warning_codes(reply):
     return [warning["code"] for warning in reply["warnings"]]
+
+
+def write_csv(rows):
+    csv.writer(file := io.StringIO()).writerows(rows)
+    return file.getvalue().encode()
+
+
+def read_csv(content):
+    return list(csv.reader(io.StringIO(content.decode("utf-8-sig"), newline="")))

@@ -12,6 +12,7 @@ from schemas.datasets import Contents, UploadOptions
 from schemas.errors import InvalidInput
 
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
+_PREVIEW_LINES, _PREVIEW_CHARACTERS = 8, 1000
 
 
 def find_encoding(data: bytes) -> str:
@@ -51,4 +52,5 @@ def read_corpus(path: Path, options: UploadOptions) -> tuple[Contents, str]:
             f"the file {found}; send CSV, TSV, xlsx, Parquet, text, a zip of images, NPZ or IDX", "/file"
         )
     lines = text.count("\n") + (not text.endswith("\n"))
-    return Contents(kind="text", rows=lines, characters=len(text), options=options), text
+    preview: list[list[str | None]] = [[line] for line in text[:_PREVIEW_CHARACTERS].split("\n")[:_PREVIEW_LINES]]
+    return Contents(kind="text", rows=lines, characters=len(text), preview=preview, options=options), text

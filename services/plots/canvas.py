@@ -64,15 +64,19 @@ def _power_of_ten(exponent: float) -> str:
     return number(10.0**exponent) if abs(exponent) < 4 else f"1e{number(exponent)}"
 
 
+def _tick(axis: Axis, place: float, unit: float) -> str:
+    """If one of an axis's ticks needs an exponent, all get one."""
+    is_mixed = any("e" in number(float(other) * unit, 8) for other in axis.get_majorticklocs())
+    return number(float(place) * unit, 8, exponent=is_mixed)
+
+
 def _graduate(axis: Axis, scale: Scale, ticks: float) -> None:
     axis.set_label_text(f"{scale.label} (log scale)" if scale.log else scale.label)
     whole = scale.log or scale.whole
     axis.set_major_locator(
         MaxNLocator(min(max(round(ticks), 3), 9), steps=[1, 2, 5, 10], integer=whole, min_n_ticks=1 if whole else 2)
     )
-    axis.set_major_formatter(
-        lambda place, _: _power_of_ten(place) if scale.log else number(float(place) * scale.unit, 8)
-    )
+    axis.set_major_formatter(lambda place, _: _power_of_ten(place) if scale.log else _tick(axis, place, scale.unit))
 
 
 class Panel:
@@ -157,7 +161,7 @@ class Canvas:
     def key(self, shades: ScalarMappable, panel: Panel, label: str, ticks: dict[float, str]) -> None:
         """Say beside a panel what its shades stand for."""
         bar = self.figure.colorbar(shades, cax=panel.axes.inset_axes((1.025, 0, 0.03, 1)))
-        bar.ax.set_title(label, loc="left", size=9)
+        bar.ax.set_title(label, loc="left", size=9, pad=10)
         bar.set_ticks(list(ticks), labels=list(ticks.values()))
         bar.ax.spines["outline"].set_visible(False)
 

@@ -99,7 +99,7 @@ def _draw_flow(panel: "Panel", spine: float, lanes: int, rows: list[Row], forks:
     plot([spine] * 2, [0, len(rows)], color=FAINT, linewidth=1.5)
     weighted = np.array([False, *(any(layer.parameter_count for layer in row) for row in rows)])
     dot: dict[str, Any] = {"marker": "o", "linestyle": "", "markersize": 5.5, "markeredgecolor": MUTED}
-    for chosen, face, label in ((weighted, MUTED, "has weights"), (~weighted, "white", "has none")):
+    for chosen, face, label in ((weighted, MUTED, "has weights"), (~weighted, "white", "no weights")):
         plot(np.full(chosen.sum(), spine), lines[chosen], color=face, label=label * bool(chosen.any()), **dot)
     for fork in forks:
         x, top, bottom = spine - _LANE * (lanes - fork.lane), fork.edges[0] - 0.42, fork.edges[-1] - 0.58

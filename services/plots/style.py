@@ -14,18 +14,21 @@ COLOURS = BLUE, RED, GREEN, PURPLE, ORANGE, SKY = "#0072b2", "#d55e00", "#009e73
 INK, MUTED, FAINT, RULE = "#1f2328", "#59636e", "#b6bdc5", "#e9ecef"
 
 
-def number(value: float, digits: int = 3) -> str:
+def number(value: float, digits: int = 3, *, exponent: bool = False) -> str:
     """
     >>> [number(value) for value in (0.012345, -12345.6, 3e-9, 0.0, math.inf)]
     ['0.0123', '−12,346', '3e−9', '0', 'Infinity']
+    >>> number(0.00025, exponent=True)
+    '2.5e−4'
     """
     if not math.isfinite(value):
         text = str(spell_number(value))
-    elif 10**digits - 1 <= abs(value) < 1e7:
+    elif 10**digits - 1 <= abs(value) < 1e7 and not exponent:
         text = f"{value:,.0f}"
     else:
-        mantissa, _, exponent = f"{value + 0.0:,.{digits}{'e' if abs(value) >= 1e7 else 'g'}}".partition("e")
-        text = f"{float(mantissa):.{digits}g}e{int(exponent)}" if exponent else mantissa
+        notation = "e" if abs(value) >= 1e7 or (exponent and value) else "g"
+        mantissa, _, power = f"{value + 0.0:,.{digits}{notation}}".partition("e")
+        text = f"{float(mantissa):.{digits}g}e{int(power)}" if power else mantissa
     return text.replace("-", "−")
 
 

@@ -30,8 +30,9 @@ def draw_metrics(canvas: "Canvas", job: Job | None, reply: JobMetrics) -> None:
     columns = {name: np.array(values, float) for name, values in metrics_table(job, reply).items()}
     epochs, title, subtitle = columns["epoch"], "Training curves", counted(len(reply.epochs), "epoch")
     if job is not None:
-        title = job.spec.name or f"Training on {job.spec.dataset}"
-        subtitle = f"{job.status}, {subtitle}; {job.spec.loss.type}, {described(job.spec.optimizer, 'lr')}"
+        title = job.spec.name or (f"Learning to predict {job.spec.target}" if job.spec.target else title)
+        recipe = f"{job.spec.loss.type}, {described(job.spec.optimizer, 'lr')}"
+        subtitle = f"{job.status}, {subtitle} on {job.spec.dataset}; {recipe}"
     charts = [("loss", {"train_loss": (BLUE, "training loss"), "validation_loss": (RED, "validation loss")})]
     if "accuracy" in columns:
         charts.append(("validation score", {"accuracy": (GREEN, "accuracy"), "f1": (PURPLE, "F1")}))

@@ -9,6 +9,8 @@ from xml.etree import ElementTree
 import pytest
 from PIL import Image
 
+from tests.helpers import read_csv, write_csv
+
 MEDIA_TYPES = {"json": "application/json", "svg": "image/svg+xml", "png": "image/png", "csv": "text/csv"}
 DRAWN = (
     *("activations/evaluate", "losses/evaluate", "initializers/sample", "schedules/simulate", "averages/simulate"),
@@ -74,6 +76,35 @@ def test_training_curves_hold_the_jobs_name_and_numbers(service):
     assert {name, "training loss", "validation loss", f"kept: epoch {job['metrics']['epoch']}"} <= texts
     assert [{name: float(cell) for name, cell in row.items()} for row in rows] == service.epochs(job["id"])
     assert service.get("/v1/jobs/nothing/metrics?format=png").status_code == 404
+
+
+def test_a_tables_names_and_labels_stay_text_in_every_format(service):
+    target, labels = "$\\frac$ 品种", ["$\\frac$", "<img src=x onerror=alert(1)>", "=1+1", 'a, "b"', "山鸢尾"]
+    cells = ["$\\frac$", "<img src=x onerror=alert(1)>", "'=1+1", 'a, "b"', "山鸢尾"]
+    table = write_csv([["=1+1", target], *([10 * (row % 5) + row / 200, labels[row % 5]] for row in range(200))])
+    dataset = service.upload(file=("data.csv", table))["id"]
+    url = f"/v1/jobs/{service.train(dataset=dataset, target=target)['id']}"
+
+    def ask(operation):
+        return service.post(f"{url}/{operation}", json={"dataset": dataset}).raise_for_status().content
+
+    curves = service.get(f"{url}/metrics?format=svg").content
+    assert f"Learning to predict {target}" in ElementTree.fromstring(curves).itertext()
+    assert set(labels) <= set(ElementTree.fromstring(ask("evaluate?format=svg")).itertext())
+    assert Image.open(io.BytesIO(ask("evaluate?format=png"))).width > 700
+    assert read_csv(ask("evaluate?format=csv")) == [
+        ["actual", *(f"predicted_{label}" for label in labels)],
+        *([actual, *("40" if actual == predicted else "0" for predicted in cells)] for actual in cells),
+    ]
+    header, *predictions = read_csv(ask("predict?format=csv"))
+    assert header == ["prediction", *(f"probability_{label}" for label in labels)]
+    assert [row[0] for row in predictions] == cells * 40
+    from_file = service.post(f"{url}/predict?format=csv", files={"file": ("data.csv", table)})
+    assert from_file.content == ask("predict?format=csv")
+
+    both = [("file", (name, table)) for name in ("=1+1.csv", "表.csv")]
+    named = read_csv(service.post(f"{url}/predict?format=csv", files=both).content)
+    assert [row[0] for row in named] == ["file", *["'=1+1.csv"] * 200, *["表.csv"] * 200]
 
 
 def test_the_api_process_leaves_matplotlib_to_the_pool():

@@ -7,20 +7,23 @@ export const range = (length) => Array.from({ length }, (_, index) => index);
 export const round = (value, digits = 3) => Number(value.toPrecision(digits));
 export const spaced = ({ start, stop, count }) => range(count).map((i) => start + ((stop - start) * i) / (count - 1));
 
+const scientific = (value, digits) => minus(round(value, digits).toExponential().replace("+", "").replace("e-", "e−"));
+const isExtreme = (value) => value !== 0 && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e7);
+
 /** Takes the API's "NaN" and "Infinity" too. */
 export function number(given, digits = 4) {
   const value = Number(given);
   if (given == null) return "–";
   if (!Number.isFinite(value)) return minus(String(value).replace("Infinity", "∞"));
-  const size = Math.abs(value);
-  if (size && (size < 1e-4 || size >= 1e7))
-    return minus(
-      round(value, digits - 1)
-        .toExponential()
-        .replace("+", ""),
-    );
-  return minus(value.toLocaleString("en", size >= 1000 ? { maximumFractionDigits: 0 } : significant(digits)));
+  if (isExtreme(value)) return scientific(value, digits - 1);
+  return minus(
+    value.toLocaleString("en", Math.abs(value) >= 1000 ? { maximumFractionDigits: 0 } : significant(digits)),
+  );
 }
+
+/** The ticks of an axis, all in one notation. */
+export const graduations = (ticks) =>
+  ticks.map((tick) => (ticks.some(isExtreme) && tick !== 0 && tick !== 1 ? scientific(tick, 4) : number(tick)));
 
 const significant = (maximumSignificantDigits) => ({ maximumSignificantDigits });
 

@@ -1,7 +1,7 @@
 // A chart on uPlot, with a legend, and a read-out that follows the pointer or the arrow keys.
 
 import { arrows, fill, h, set } from "../lib/dom.js";
-import { clamp, number, range } from "../lib/numbers.js";
+import { clamp, graduations, number, range } from "../lib/numbers.js";
 import { Figure, cssValue, seriesColor } from "./figure.js";
 
 const PATHS = {
@@ -34,13 +34,14 @@ class Chart extends Figure {
   /**
    * `series` are `{label, values, color?, dashed?, kind?}`, with a kind from PATHS.
    * `log` makes the y axis logarithmic; `yRange(min, max)` and `xRange` replace the automatic ranges.
+   * `spell` writes a y value, and `mark` is an `{x, label}` to draw a line at.
    */
   show(content) {
     this.#content = { ...content, series: content.series.map((one, color) => ({ color, kind: "line", ...one })) };
-    const { series, xLabel, yLabel } = this.#content;
+    const { series, xLabel, yLabel, mark } = this.#content;
     if (!this.childElementCount) this.append(this.#legend, this.#area);
     const keys = series.length > 1 && series.map((one) => h("span", swatch(one), one.label));
-    fill(this.#legend, h("b", yLabel), keys);
+    fill(this.#legend, h("b", yLabel), keys, mark && h("span", h("i.swatch.upright"), mark.label));
     set(this.#area, { "aria-label": `${yLabel} by ${xLabel}`, onkeydown: arrows((by) => this.#step(by)) });
     this.#area.onblur = () => this.#plot?.setCursor({ left: -10, top: -10 });
     if (this.clientWidth) this.draw();
@@ -77,7 +78,11 @@ class Chart extends Figure {
       stroke: cssValue("--quiet"),
       grid: { stroke: cssValue("--grid"), width: 1 },
       ticks: { show: false },
-      values: (_plot, ticks) => ticks.map((tick) => number(tick)),
+      values: (_plot, ticks) => graduations(ticks),
+    };
+    const yAxis = {
+      values: (_plot, ticks) => (this.#content.spell ? ticks.map(this.#content.spell) : graduations(ticks)),
+      size: (_plot, labels) => Math.max(54, ...(labels ?? []).map((label) => 12 + 7 * label.length)),
     };
     const incrs = /step|epoch/.test(xLabel) && x.every(Number.isInteger) ? { incrs: WHOLE_STEPS } : {};
     return {
@@ -90,10 +95,10 @@ class Chart extends Figure {
       },
       axes: [
         { ...axis, ...incrs, label: xLabel, labelFont: font, labelSize: 18, size: 26, space: 60 },
-        { ...axis, size: 54, space: 40, ...(log && { splits: logTicks, filter: (_plot, ticks) => ticks }) },
+        { ...axis, ...yAxis, space: 40, ...(log && { splits: logTicks, filter: (_plot, ticks) => ticks }) },
       ],
       series: [{}, ...series.map((one) => this.#series(one))],
-      hooks: { drawAxes: [(plot) => this.#drawOrigin(plot)], setCursor: [(plot) => this.#read(plot)] },
+      hooks: { drawAxes: [(plot) => this.#drawRules(plot)], setCursor: [(plot) => this.#read(plot)] },
     };
   }
 
@@ -120,20 +125,21 @@ class Chart extends Figure {
     return [low === 0 && !this.#content.origin ? 0 : low - margin, high + margin];
   }
 
-  #drawOrigin(plot) {
-    if (!this.#content.origin) return;
+  #drawRules(plot) {
+    const { origin, mark } = this.#content;
     const { left, top, width, height } = plot.bbox;
-    const [x, y] = ["x", "y"].map((scale) => Math.round(plot.valToPos(0, scale, true)));
+    const place = (value, scale) => Math.round(plot.valToPos(value, scale, true));
+    const [x, y] = origin ? [place(0, "x"), place(0, "y")] : [mark && place(mark.x, "x")];
     plot.ctx.fillStyle = cssValue("--strong-line");
-    if (x >= left && x <= left + width) plot.ctx.fillRect(x, top, devicePixelRatio, height);
+    if (x >= left - 1 && x <= left + width + 1) plot.ctx.fillRect(x, top, devicePixelRatio, height);
     if (y >= top && y <= top + height) plot.ctx.fillRect(left, y, width, devicePixelRatio);
   }
 
   #read({ cursor: { idx, left }, over }) {
-    const { x, series, xLabel } = this.#content;
+    const { x, series, xLabel, spell = number } = this.#content;
     this.#readout.hidden = idx == null;
     if (idx == null) return;
-    const rows = series.map((one) => h("div", swatch(one), h("span", one.label), h("b", number(one.values[idx]))));
+    const rows = series.map((one) => h("div", swatch(one), h("span", one.label), h("b", spell(one.values[idx]))));
     fill(this.#readout, h("div", h("span", xLabel), h("b", number(x[idx]))), rows);
     set(this.#readout, { "--left": `${left}px`, "data-side": left > over.clientWidth / 2 ? "left" : "right" });
   }

@@ -2,7 +2,8 @@
 
 import { h } from "../lib/dom.js";
 
-export function dropZone({ label, hint, onfiles }) {
+/** Files dropped anywhere on `area` count, which by default is the zone itself. */
+export function dropZone({ label, hint, onfiles, area, signal }) {
   const input = h("input.unseen", { type: "file", multiple: true, "aria-label": label });
   const zone = h("label.drop", input, h("b", label), h("small", hint));
   const take = (files) => files.length && onfiles([...files]);
@@ -11,15 +12,13 @@ export function dropZone({ label, hint, onfiles }) {
     take(input.files);
     input.value = ""; // so that the same file can be chosen again
   };
-  zone.ondragover = (event) => {
+  function drag(event) {
+    if (!event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();
-    zone.classList.add("over");
-  };
-  zone.ondragleave = () => zone.classList.remove("over");
-  zone.ondrop = (event) => {
-    event.preventDefault();
-    zone.classList.remove("over");
-    take(event.dataTransfer.files);
-  };
+    event.stopPropagation();
+    zone.classList.toggle("over", event.type === "dragover");
+    if (event.type === "drop") take(event.dataTransfer.files);
+  }
+  for (const type of ["dragover", "dragleave", "drop"]) (area ?? zone).addEventListener(type, drag, { signal });
   return zone;
 }

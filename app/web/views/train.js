@@ -4,66 +4,46 @@
 import { send } from "../lib/api.js";
 import { fill, h, keepingFocus } from "../lib/dom.js";
 import { live } from "../lib/live.js";
-import { select } from "../parts/controls.js";
-import { jsonEditor } from "../parts/editor.js";
 import { action, group, heading, layout, noticeBoard } from "../parts/layout.js";
 import { requestPanel } from "../parts/request.js";
+import { columnUses, withoutIdWarning } from "./train/columns.js";
 import { dataCard } from "./train/data.js";
 import { jobHistory } from "./train/history.js";
 import { modelPanels } from "./train/model.js";
-import { plan, recipeControls } from "./train/recipe.js";
+import { plan, recipeForm } from "./train/recipe.js";
 import { runPanel } from "./train/run.js";
 import { dataSource } from "./train/source.js";
 
 export const title = "Train";
-export const defaults = { dataset: "", target: "", exclude: [], recipe: {}, network: "", job: "" };
+export const defaults = { dataset: "", target: "", columns: {}, recipe: {}, network: "", job: "" };
 
 export function mount({ state, save, catalog, signal }) {
-  const [run, model, data, targets, planned] = [
-    h("div.stage"),
-    h("div.stage"),
-    h("div.stage"),
-    h("div"),
-    h("div.stack"),
-  ];
-  const [planNotices, request] = [noticeBoard(), requestPanel()];
+  const [run, model, data] = [h("div.stage"), h("div.stage"), h("div.stage")];
+  const [target, planned, planNotices, request] = [h("div.stack"), h("div.stack"), noticeBoard(), requestPanel()];
   const planCard = h("section.card", { hidden: true }, heading("Plan"), planned);
-  const asked = { upload: null, job: null, model: null };
-  const onask = (name) => (given) => request.show(...Object.values(Object.assign(asked, { [name]: given })));
-  let watching, job, shownModel;
+  let watching, job, shownModel, training;
+  let modelRequests = {};
 
   const source = dataSource({
     state,
     signal,
-    onask: onask("upload"),
-    onchange: showData,
     onchoose() {
-      Object.assign(state, { target: "", exclude: [] });
+      Object.assign(state, { target: "", columns: {} });
       watch("");
     },
+    onread: () => (start.disabled = data.ariaBusy = true),
+    onchange: showData,
   });
   const nameOf = ({ spec }) => spec.name ?? [source.nameOf(spec.dataset), spec.target].filter(Boolean).join(" → ");
   const history = jobHistory({ state, signal, nameOf, onopen: open });
-
-  function use(name, how) {
-    state.exclude = [...state.exclude.filter((other) => other !== name), ...(how === "excluded" ? [name] : [])];
-    if (how === "target") state.target = name;
-    else if (state.target === name) state.target = "";
-    showData();
-  }
+  const replan = live(validate, { result: planned, notices: planNotices, signal });
+  const recipe = recipeForm(state, catalog, replan);
 
   function showData() {
-    const names = source.dataset?.columns?.map(({ name }) => name);
-    if (source.dataset) {
-      if (!names?.includes(state.target)) state.target = source.dataset.target ?? "";
-      state.exclude = state.exclude.filter((name) => names?.includes(name));
-    }
-    const useOf = (name) => (name === state.target ? "target" : state.exclude.includes(name) ? "excluded" : "input");
-    const choices = names && [...(state.target ? [] : [["", "Choose a column"]]), ...names];
-    const target =
-      names && select({ label: "Target", choices, value: state.target, onchange: (name) => use(name, "target") });
-    keepingFocus(targets, () => fill(targets, target));
-    keepingFocus(data, () => fill(data, dataCard(source, { useOf, onuse: use })));
+    data.ariaBusy = null;
+    const uses = columnUses(state, source.dataset, showData);
+    keepingFocus(target, () => fill(target, uses?.targetMenu));
+    keepingFocus(data, () => fill(data, dataCard(source, uses)));
     showModel();
     run.firstChild?.retitle();
     history.refresh();
@@ -71,40 +51,59 @@ export function mount({ state, save, catalog, signal }) {
   }
 
   function jobRequest() {
-    const { dataset, target, exclude, recipe, network } = state;
-    const columns = { target: target || undefined, exclude: exclude.length ? exclude : undefined };
-    return {
-      path: "jobs",
-      json: { ...recipe, dataset, ...columns, network: network.trim() ? editor.read() : undefined },
-    };
+    const { dataset, target, columns } = state;
+    const uses = { target: target || undefined, columns: Object.keys(columns).length ? columns : undefined };
+    return { path: "jobs", json: { dataset, ...uses, ...recipe.read() } };
+  }
+
+  /** As one script, in which the model is the one that the script trains. */
+  function showRequests() {
+    const using = Object.values(modelRequests);
+    const isUploaded = training?.json?.dataset === state.dataset;
+    const isChained =
+      training && using.length && job.spec.dataset === state.dataset && (job.spec.target ?? "") === state.target;
+    request.show(
+      source.upload && { ...source.upload.request, makes: isUploaded && { name: "dataset", id: state.dataset } },
+      training && { ...training, makes: isChained && { name: "job", id: job.id } },
+      isChained && { path: `jobs/${job.id}/events`, quiet: true },
+      ...using,
+    );
   }
 
   async function validate(signal) {
     save();
     const isReady = Boolean(source.dataset && (state.target || !source.dataset.columns));
-    start.disabled = planCard.hidden = !isReady;
-    onask("job")(isReady && jobRequest());
-    if (!isReady) return;
-    const reply = await send({ ...asked.job, path: "jobs/validate" }, signal);
+    start.disabled = !isReady || source.isReading;
+    planCard.hidden ||= !isReady;
+    training = isReady && jobRequest();
+    showRequests();
+    if (!isReady) return recipe.suggest({});
+    const reply = await send({ ...training, path: "jobs/validate" }, signal);
+    planCard.hidden = false;
     fill(planned, plan(reply));
-    return reply.warnings;
+    recipe.suggest(reply.spec);
+    return withoutIdWarning(reply.warnings);
   }
-  const replan = live(validate, { result: planned, notices: planNotices, signal });
 
   const start = action(".primary.large", "Train", planNotices, async () => {
     source.keep();
     const { id, spec } = await send(jobRequest(), signal);
-    if (spec.dataset !== state.dataset) return;
+    if (spec.dataset !== state.dataset) return void history.refresh();
     watch(id);
     run.scrollIntoView({ block: "nearest" });
   });
   start.disabled = true;
 
-  function open({ id, spec }) {
-    Object.assign(state, { target: spec.target ?? "", exclude: spec.exclude ?? [] });
-    watch(id);
-    if (spec.dataset === state.dataset) showData();
-    else source.open(source.has(spec.dataset) ? spec.dataset : "");
+  /** Show the data that a job was trained on, used as it used them. */
+  function adopt({ spec: { dataset, target, columns } }) {
+    Object.assign(state, { target: target ?? "", columns: columns ?? {} });
+    if (dataset === state.dataset) showData();
+    else source.open(source.isGone(dataset) ? "" : dataset);
+  }
+
+  function open(chosen) {
+    watch(chosen.id);
+    adopt(chosen);
     run.scrollIntoView({ block: "nearest" });
   }
 
@@ -113,6 +112,7 @@ export function mount({ state, save, catalog, signal }) {
     watching = new AbortController();
     [state.job, job] = [id, undefined];
     function onjob(latest) {
+      if (!job && !state.dataset && !source.upload) adopt(latest); // a link that names only the job
       job = latest;
       showModel();
       history.refresh();
@@ -127,31 +127,20 @@ export function mount({ state, save, catalog, signal }) {
     const wanted = job?.status === "succeeded" && `${job.id} ${dataset?.id}`;
     if (wanted === shownModel) return;
     shownModel = wanted;
-    onask("model")(null);
-    fill(
-      model,
-      wanted &&
-        modelPanels(job, dataset, { signal: AbortSignal.any([signal, watching.signal]), onask: onask("model") }),
-    );
+    const asked = (modelRequests = {});
+    function onask(operation, latest) {
+      asked[operation] = latest;
+      showRequests();
+    }
+    showRequests();
+    fill(model, wanted && modelPanels(job, dataset, { signal: AbortSignal.any([signal, watching.signal]), onask }));
   }
-
-  const editor = jsonEditor({
-    label: "Network as JSON",
-    placeholder:
-      'Chosen to suit the data. Or a list of layers:\n[{"type": "linear", "out_features": 64}, "relu", "linear"]',
-    value: state.network,
-    onchange(text) {
-      state.network = text;
-      replan();
-    },
-  });
-  const network = h("details", { open: state.network !== "" }, h("summary", "A network of your own"), editor);
 
   watch(state.job);
   source.open(state.dataset);
   return layout({
-    picker: group(null, source.element, targets, start, planNotices),
-    controls: [group("Recipe", recipeControls(state.recipe, catalog, replan), network), history.element],
+    picker: group(null, source.element, target, start, planNotices),
+    controls: [group("Recipe", recipe.controls), history.element],
     stage: [run, model, data, planCard],
     rest: request,
   });

@@ -1,7 +1,9 @@
 """Driving the workbench as a person would."""
 
 import json
+import mimetypes
 import os
+import re
 import subprocess
 import sys
 from urllib.parse import urlencode
@@ -9,6 +11,7 @@ from urllib.parse import urlencode
 from playwright.sync_api import expect
 
 HOSTILE = ["<img src=x onerror=alert(1)>", r"$\frac$", "=1+1", 'it\'s "$(touch ran)" `touch ran`; @a', "价格"]
+PHONE = {"viewport": {"width": 360, "height": 740}, "color_scheme": "dark"}
 
 
 def link(view, **state):
@@ -45,6 +48,28 @@ def download(page, name):
     with page.expect_download() as saved:
         button(page, name).click()
     return saved.value.path()
+
+
+def drop(place, *paths):
+    """Drag these files onto a place, and wait for what comes of it."""
+    files = [[list(path.read_bytes()), path.name, mimetypes.guess_type(path)[0]] for path in paths]
+    transfer = place.page.evaluate_handle(
+        """(files) => {
+            const transfer = new DataTransfer();
+            for (const [data, name, type] of files) transfer.items.add(new File([new Uint8Array(data)], name, {type}));
+            return transfer;
+        }""",
+        files,
+    )
+    place.dispatch_event("drop", {"dataTransfer": transfer})
+    settle(place.page)
+
+
+def assert_fits_a_phone(page):
+    """Nothing is wider than the screen, and every control has a name."""
+    assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
+    unnamed = r"- (textbox|combobox|slider|spinbutton|checkbox|radio|button)\b(?! \")"
+    assert not re.findall(unnamed, page.locator("body").aria_snapshot())
 
 
 def run_snippets(page, folder, **environment):

@@ -8,7 +8,18 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.app.conftest import KEY
-from tests.app.workbench.pages import HOSTILE, button, download, field, figure, link, run_snippets, settle
+from tests.app.workbench.pages import (
+    HOSTILE,
+    PHONE,
+    assert_fits_a_phone,
+    button,
+    download,
+    field,
+    figure,
+    link,
+    run_snippets,
+    settle,
+)
 
 CALCULATORS = ["formulas", "convolution", "optimizers", "network"]
 
@@ -115,12 +126,10 @@ def test_what_a_link_gets_wrong_falls_back_to_a_default(service, visit, fragment
 
 @pytest.mark.parametrize("view", CALCULATORS)
 def test_a_view_fits_a_phone_and_names_its_controls(service, visit, view):
-    page = visit(service, f"#{view}", viewport={"width": 360, "height": 740}, color_scheme="dark")
+    page = visit(service, f"#{view}", **PHONE)
     settle(page)
 
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    unnamed = r"- (textbox|combobox|slider|spinbutton|checkbox|radio|button)\b(?! \")"
-    assert not re.findall(unnamed, page.locator("body").aria_snapshot())
+    assert_fits_a_phone(page)
 
 
 def test_it_asks_for_the_key_and_never_shows_it(locked, visit, tmp_path):

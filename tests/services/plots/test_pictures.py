@@ -148,3 +148,7 @@ def test_chinese_labels_are_drawn_as_themselves():
 def test_a_regression_has_no_confusion_matrix():
     with pytest.raises(InvalidInput, match="Choose from json, csv"):
         respond(None, EvaluateReply(rows=3, loss=1, rmse=1, mae=1, r2=0), "svg")
+
+
+def test_an_axis_keeps_to_one_notation():
+    assert {"0", "5e−5", "1e−4", "2.5e−4", "10,000"} <= set(texts(show("schedules/simulate:cosine", "svg")))

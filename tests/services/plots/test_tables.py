@@ -1,8 +1,6 @@
 """The tables, read back by the standard library and compared with the JSON of the same request."""
 
 import codecs
-import csv
-import io
 import math
 
 import numpy as np
@@ -14,13 +12,13 @@ from app.wire import respond
 from schemas.errors import InvalidInput
 from schemas.predictions import EvaluateReply, PredictReply
 from services.plots.spreadsheet import write_csv
-from tests.helpers import calculate
+from tests.helpers import calculate, read_csv
 from tests.services.plots import gallery
 from tests.services.plots.gallery import ask, confusion, linear, show
 
 
 def columns(content):
-    header, *rows = csv.reader(io.StringIO(content.decode("utf-8-sig"), newline=""))
+    header, *rows = read_csv(content)
     assert {len(row) for row in rows} <= {len(header)}
     return {name: [row[index] for row in rows] for index, name in enumerate(header)}
 

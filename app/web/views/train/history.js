@@ -6,11 +6,11 @@ import { live } from "../../lib/live.js";
 import { group, noticeBoard } from "../../parts/layout.js";
 import { badge, scores } from "./run.js";
 
-const PAGE = 8;
+const [PAGE, POLL_MS] = [8, 5000];
 
 export function jobHistory({ state, signal, onopen, nameOf }) {
   const [result, notices] = [h("div.history"), noticeBoard()];
-  let limit = PAGE;
+  let [limit, shown, timer] = [PAGE];
 
   function entry(job) {
     const [score] = Object.entries(scores(job.metrics ?? {})).filter(([, value]) => value);
@@ -34,6 +34,11 @@ export function jobHistory({ state, signal, onopen, nameOf }) {
   }
   async function list(signal) {
     const { items, next } = await get(`jobs?limit=${limit}`, signal);
+    clearTimeout(timer);
+    if (items.some(({ status }) => status === "queued" || status === "running")) timer = setTimeout(refresh, POLL_MS);
+    const look = JSON.stringify([state.job, items.map((job) => [job.id, job.status, nameOf(job)])]);
+    if (look === shown) return; // rebuilding would swallow a click that is under way
+    shown = look;
     const more = next && limit < 1000 && h("button.link", { onclick: older }, "Show older jobs");
     keepingFocus(result, () => fill(result, items.map(entry), more, !items.length && h("p.quiet", "None yet.")));
   }

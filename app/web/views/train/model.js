@@ -25,11 +25,14 @@ const spell = (prediction, isLabel) =>
         .map((value) => number(value, 5))
         .join(", ");
 
-function oneAnswer({ predictions: [prediction], classes, probabilities }) {
+function oneAnswer({ predictions: [prediction], classes, probabilities }, target) {
   const likeliest = range(classes?.length ?? 0).sort((a, b) => probabilities[0][b] - probabilities[0][a]);
   const odds = (index) =>
     h("div", h("span", String(classes[index])), meter(probabilities[0][index], percent(probabilities[0][index])));
-  return [figures({ Prediction: spell(prediction, classes) }), h("div.odds", likeliest.slice(0, 5).map(odds))];
+  return [
+    figures({ [`Predicted ${target ?? (classes ? "class" : "value")}`]: spell(prediction, classes) }),
+    classes && h("div.odds", likeliest.slice(0, 5).map(odds)),
+  ];
 }
 
 function manyAnswers({ predictions, classes, probabilities, files }) {
@@ -48,13 +51,10 @@ function manyAnswers({ predictions, classes, probabilities, files }) {
 }
 
 function sampleForm({ spec }, dataset, predict) {
-  if (spec.columns) return rowForm(inputsOf(spec), dataset ?? {}, predict);
+  if (spec.columns) return rowForm(spec.columns, dataset ?? {}, predict);
   if (dataset?.kind !== "array" || dataset.shape.reduce((a, b) => a * b, 1) > MOST_TYPED_NUMBERS) return null;
   return (dataset.shape.length === 3 && dataset.shape[0] === 1 ? sketchPad : tensorForm)(dataset, predict);
 }
-
-const inputsOf = ({ columns }) =>
-  Object.keys(columns).filter((name) => !["target", "excluded", "id"].includes(columns[name]));
 
 function predictor(job, dataset, { signal, ask }) {
   const [result, notices] = [h("div.stack.answer", { "aria-live": "polite" }), noticeBoard()];
@@ -65,12 +65,12 @@ function predictor(job, dataset, { signal, ask }) {
     const reply = await send(ask("predict", body), signal);
     const file = form?.length === 1 && form[0][1];
     URL.revokeObjectURL(picture);
-    picture = file && file.type.startsWith("image/") && URL.createObjectURL(file);
+    picture = file && /^image\/(png|jpeg|gif|webp|bmp)$/.test(file.type) && URL.createObjectURL(file);
     const save = () => download(ask("predict?format=csv", { form, saveAs: "predictions.csv" }), signal);
     fill(
       result,
       picture && h("img", { src: picture, alt: file.name }),
-      reply.predictions.length === 1 ? oneAnswer(reply) : manyAnswers(reply),
+      reply.predictions.length === 1 ? oneAnswer(reply, job.spec.target) : manyAnswers(reply),
       form && action("", "Download as CSV", notices, save),
     );
     return reply.warnings;
@@ -84,19 +84,10 @@ function predictor(job, dataset, { signal, ask }) {
     label: "Drop files to predict",
     hint: dataset?.kind === "images" ? "Pictures, or a zip of them" : "Laid out like the training data",
     onfiles: (files) => predict({ form: files.map((file) => ["file", file]) }),
+    signal,
   });
-  return [
-    h(
-      "div.trial",
-      h(
-        "div.stack",
-        sampleForm(job, dataset, (json) => predict({ json })),
-        zone,
-      ),
-      result,
-    ),
-    notices,
-  ];
+  const sample = sampleForm(job, dataset, (json) => predict({ json }));
+  return [h("div.trial", h("div.stack", sample, zone), result), notices];
 }
 
 function writer({ signal, ask }) {
@@ -105,16 +96,17 @@ function writer({ signal, ask }) {
   const tied = (name) => bind(json, name, () => {});
   const generate = action(".primary", "Generate", notices, async () => {
     json.seed++;
+    const { prompt } = json;
     const reply = await send(ask("generate", { json: { ...json } }), signal);
-    fill(result, h("p.written", { role: "status" }, reply.text));
+    fill(result, h("p.written", { role: "status" }, h("b", prompt), reply.completion));
     return reply.warnings;
   });
   const controls = [
     text({ label: "Prompt", lines: 3, ...tied("prompt") }),
     slider({ label: "Length", min: 10, max: 1000, step: 10, ...tied("length") }),
-    slider({ label: "Temperature", min: 0.05, max: 2, step: 0.05, ...tied("temperature") }),
+    slider({ label: "Temperature", min: 0, max: 2, step: 0.05, ...tied("temperature") }),
   ];
-  return [h("div.trial", h("div.stack", controls, generate), result), notices];
+  return [h("div.trial.writer", h("div.stack", controls, generate), result), notices];
 }
 
 function confusion({ classes, confusion_matrix: matrix }) {
@@ -127,18 +119,24 @@ function confusion({ classes, confusion_matrix: matrix }) {
   });
   return h(
     "div.confusion",
-    table({ label: "Confusion matrix", columns: ["True ↓ predicted →", ...classes.map(String)], rows }),
+    table({ label: "Confusion matrix", columns: ["Actual ↓ predicted →", ...classes.map(String)], rows }),
   );
 }
 
 function scorer(dataset, { signal, ask }) {
   const [result, notices] = [h("div.stack"), noticeBoard()];
+  const json = { dataset: dataset.id };
+  const saver = (format) =>
+    action("", `Confusion matrix as ${format.toUpperCase()}`, notices, () =>
+      download(ask(`evaluate?format=${format}`, { json, saveAs: `confusion.${format}` }), signal),
+    );
   const score = action("", "Score it", notices, async () => {
-    const reply = await send(ask("evaluate", { json: { dataset: dataset.id } }), signal);
+    const reply = await send(ask("evaluate", { json }), signal);
     fill(
       result,
       figures({ Rows: whole(reply.rows), ...scores(reply), Loss: number(reply.loss) }),
       reply.classes?.length <= MOST_CLASSES && confusion(reply),
+      reply.classes && h("div.buttons", ["png", "csv"].map(saver)),
     );
     return reply.warnings;
   });
@@ -146,11 +144,11 @@ function scorer(dataset, { signal, ask }) {
   return h("section.card", heading("On the whole dataset", score), caveat, result, notices);
 }
 
-/** `dataset` is the job's own, unless that has been deleted. `onask` hears each request. */
+/** `dataset` is the job's own, unless that has been deleted. `onask(operation, request)` hears each request. */
 export function modelPanels(job, dataset, { signal, onask }) {
   function ask(operation, rest) {
     const request = { path: `jobs/${job.id}/${operation}`, ...rest };
-    onask(request);
+    onask(operation.split("?")[0], request);
     return request;
   }
   const notices = noticeBoard();

@@ -1,18 +1,20 @@
 // One job as it runs: its status, progress and curves, and the buttons that steer it.
 
-import { events, get, send } from "../../lib/api.js";
+import { download, events, get, send } from "../../lib/api.js";
 import { fill, h, keepingFocus } from "../../lib/dom.js";
 import { live } from "../../lib/live.js";
-import { duration, number, percent, whole } from "../../lib/numbers.js";
+import { counted, duration, number, percent, whole } from "../../lib/numbers.js";
 import "../../parts/chart.js";
 import { action, figures, noticeBoard } from "../../parts/layout.js";
+import { withoutIdWarning } from "./columns.js";
 
 const MOVES = { queued: ["Pause", "Cancel"], running: ["Pause", "Cancel"], paused: ["Resume", "Cancel"] };
 const RETRY_MS = 2000;
 
 export const badge = (status) => h("span.badge", { "data-status": status }, status);
 
-export const scores = ({ accuracy, f1, rmse, mae, r2 }) => ({
+export const scores = ({ accuracy, f1, rmse, mae, r2, perplexity }) => ({
+  Perplexity: perplexity != null && number(perplexity, 3),
   Accuracy: accuracy != null && percent(accuracy),
   F1: f1 != null && number(f1, 3),
   RMSE: rmse != null && number(rmse),
@@ -20,103 +22,145 @@ export const scores = ({ accuracy, f1, rmse, mae, r2 }) => ({
   "R²": r2 != null && number(r2, 3),
 });
 
-function charts(epochs, lastEpoch, losses, quality) {
-  const series = (named) =>
+function drawCurves(job, epochs, losses, quality) {
+  const series = (named, firstColor = 0) =>
     Object.entries(named)
-      .map(([label, field]) => ({ label, values: epochs.map((epoch) => epoch[field]) }))
+      .map(([label, field], index) => ({
+        label,
+        color: firstColor + index,
+        values: epochs.map((epoch) => epoch[field]),
+      }))
       .filter(({ values }) => values.some((value) => value != null));
-  const x = epochs.map(({ epoch }) => epoch);
-  const frame = { x, xLabel: "epoch", xRange: [1, Math.max(2, lastEpoch)] };
-  const scored = series({ accuracy: "accuracy", F1: "f1", RMSE: "rmse", MAE: "mae" });
-  losses.show({ ...frame, yLabel: "Loss", series: series({ training: "train_loss", validation: "validation_loss" }) });
-  if (!scored.length) return quality.show({ ...frame, yLabel: "Learning rate", series: series({ rate: "lr" }) });
-  quality.show({
-    ...frame,
-    yLabel: "Validation scores",
-    series: scored.map((one, index) => ({ ...one, color: index + 2, dashed: index > 0 })),
-  });
+  const spansDecades = (curves) => {
+    const values = curves
+      .flatMap(({ values }) => values)
+      .filter(Number.isFinite)
+      .sort((a, b) => a - b);
+    return values[0] > 0 && values.at(-1) > 100 * values[0];
+  };
+  const reach = MOVES[job.status] ? Math.min(job.spec.epochs, 10 * Math.floor(epochs.length / 10 + 1)) : epochs.length;
+  const frame = { x: epochs.map(({ epoch }) => epoch), xLabel: "epoch", xRange: [1, Math.max(2, reach)] };
+  const kept = job.status === "succeeded" && job.metrics.epoch < epochs.length;
+  const show = (chart, yLabel, curves, rest) =>
+    chart.show({
+      ...frame,
+      yLabel,
+      series: curves,
+      log: spansDecades(curves),
+      mark: kept ? { x: job.metrics.epoch, label: "kept" } : undefined,
+      ...rest,
+    });
+
+  show(losses, "Loss", series({ training: "train_loss", validation: "validation_loss" }));
+  const [shares, errors] = [series({ accuracy: "accuracy", F1: "f1" }, 2), series({ RMSE: "rmse", MAE: "mae" }, 2)];
+  for (const second of [shares[1], errors[1]]) if (second) second.dashed = true;
+  if (errors.length) show(quality, "Validation error", errors);
+  else if (!shares.length) show(quality, "Learning rate", series({ rate: "lr" }), { log: false });
+  else show(quality, `Validation ${shares[1] ? "scores" : "accuracy"}`, shares, { spell: percent, log: false });
+}
+
+function story(job, { epoch, samples_per_second: speed, seconds_left: left }, epochs) {
+  const { status, spec, metrics } = job;
+  const place = epoch > 0 && `Epoch ${whole(epoch)} of ${whole(spec.epochs)}`;
+  if (status === "queued") return [place, "Waiting for a free device"];
+  if (status === "paused") return [place || "Not started"];
+  if (status === "running")
+    return [
+      place || "Starting",
+      speed && `${number(Math.round(speed))} samples a second`,
+      left != null && `${duration(left)} left`,
+    ];
+  const seconds = epochs.reduce((sum, { seconds }) => sum + seconds, 0);
+  const work = epochs.length > 0 && `${counted(epochs.length, "epoch")} in ${duration(seconds)} on ${spec.device}`;
+  if (status !== "succeeded") return [work, "No model was kept"];
+  return [
+    work,
+    epoch < spec.epochs && "Stopped once it no longer improved",
+    `Kept the weights of epoch ${whole(metrics.epoch)}`,
+  ];
 }
 
 /** `onjob(job)` hears the job each time that its status is read. `nameOf(job)` gives its title. */
 export function runPanel(id, { signal, onjob, nameOf }) {
-  const [title, status, moves] = [h("h2"), h("span", { role: "status" }), h("div.buttons")];
+  const [title, status, buttons] = [h("h2"), h("span", { role: "status" }), h("div.buttons")];
   const [bar, pace, summary] = [h("progress", { "aria-label": "Progress", value: 0 }), h("p.quiet.pace"), h("div")];
   const [losses, quality, notices] = [h("line-chart"), h("line-chart"), noticeBoard()];
+  const curves = h("div.columns", losses, quality);
   const result = h(
     "div.stack",
-    h("div.heading", h("div.title", title, status), moves),
+    { hidden: true },
+    h("div.heading", h("div.title", title, status), buttons),
     bar,
     pace,
     summary,
-    h("div.columns", losses, quality),
+    curves,
   );
   const path = `jobs/${encodeURIComponent(id)}`;
   const epochs = [];
-  let job, progress;
+  let job, progress, offered;
 
   function draw() {
-    const { epoch, step, samples_per_second: speed, seconds_left: left } = progress;
-    const isOver = !MOVES[job.status];
-    const seconds = epochs.reduce((sum, { seconds }) => sum + seconds, 0);
-    const outlook = [
-      speed && `${number(Math.round(speed))} samples a second`,
-      left != null && `${duration(left)} left`,
-    ];
-    const facts = [
-      `Epoch ${whole(epoch)} of ${whole(job.spec.epochs)}`,
-      job.status === "running" && outlook,
-      isOver && `${duration(seconds)} on ${job.spec.device}`,
-      isOver && job.metrics && `kept the weights of epoch ${whole(job.metrics.epoch)}`,
-    ];
-    pace.textContent = facts.flat().filter(Boolean).join(" · ");
-    bar.hidden = isOver;
-    bar.value = step / (job.summary.steps_per_epoch * job.spec.epochs);
+    pace.textContent = story(job, progress, epochs).filter(Boolean).join(" · ");
+    bar.hidden = !MOVES[job.status];
+    bar.value = progress.step / (job.summary.steps_per_epoch * job.spec.epochs);
 
-    const shown = (isOver && job.metrics) || epochs.at(-1);
-    const { train_loss, validation_loss } = shown ?? {};
-    const losing = {
-      "Training loss": number(train_loss),
-      "Validation loss": validation_loss != null && number(validation_loss),
-    };
-    fill(summary, figures({ ...scores(shown ?? {}), ...losing }));
-    charts(
-      epochs,
-      isOver ? epochs.length : Math.min(job.spec.epochs, 10 * Math.ceil(epochs.length / 10 + 0.01)),
-      losses,
-      quality,
+    const shown = (job.status === "succeeded" && job.metrics) || epochs.at(-1);
+    const spelled = (name) => shown[name] != null && number(shown[name]);
+    fill(
+      summary,
+      shown &&
+        figures({
+          ...scores(shown),
+          "Training loss": spelled("train_loss"),
+          "Validation loss": spelled("validation_loss"),
+        }),
     );
+    curves.hidden = !epochs.length;
+    drawCurves(job, epochs, losses, quality);
   }
 
-  function move(label) {
-    return action("", label, notices, async () => {
+  const move = (label) =>
+    action("", label, notices, async () => {
       await send({ method: "POST", path: `${path}/${label.toLowerCase()}` }, signal);
       refresh();
     });
+  const saver = (format) =>
+    action("", `Curves as ${format.toUpperCase()}`, notices, () =>
+      download({ path: `${path}/metrics?format=${format}`, saveAs: `curves.${format}` }, signal),
+    );
+
+  /** Buttons that stay on offer aren't rebuilt, which would swallow a click that is under way. */
+  function offer(moves) {
+    if (offered === String(moves)) return;
+    offered = String(moves);
+    keepingFocus(buttons, () => fill(buttons, moves?.map(move) ?? ["png", "csv"].map(saver)));
   }
 
   async function readJob(signal) {
     const isFirst = !job;
     job = await get(path, signal);
     progress = job.progress;
+    result.hidden = false;
     panel.retitle();
     fill(status, badge(job.pause_requested ? "pausing" : job.status));
-    keepingFocus(moves, () => fill(moves, MOVES[job.status]?.map(move)));
+    offer(MOVES[job.status]);
     draw();
     onjob(job);
     if (isFirst) follow();
-    if (job.error) return [{ detail: job.error.detail, level: "error" }, ...job.warnings];
-    return job.warnings;
+    return [...(job.error ? [{ ...job.error, level: "error" }] : []), ...withoutIdWarning(job.warnings)];
   }
   const refresh = live(readJob, { result, notices, signal });
 
   /** Events are stored, so a stream that breaks is taken up where it left off. */
   async function follow(after = 0) {
+    let isOver = false;
     try {
       for await (const batch of events({ path: `${path}/events`, headers: { "Last-Event-ID": after } }, signal)) {
         for (const { id, event, data } of batch) {
           after = id;
           if (event === "epoch") epochs[data.epoch - 1] = data;
-          if (event === "progress" && MOVES[job.status]) progress = data;
+          if (event === "progress" && job.status === "running") progress = data;
+          if (event === "status") isOver = !MOVES[data.status];
         }
         draw();
         if (batch.some(({ event }) => event === "status")) refresh();
@@ -124,10 +168,8 @@ export function runPanel(id, { signal, onjob, nameOf }) {
     } catch (error) {
       if (signal.aborted) return;
       if (error.status === 401 || error.status === 404) return notices.fail(error);
-      notices.fail(new Error("The connection to the service was lost. Trying again…"));
-      return setTimeout(() => follow(after), RETRY_MS);
     }
-    if (MOVES[job.status]) setTimeout(() => refresh().then(() => MOVES[job.status] && follow(after)), RETRY_MS);
+    if (!isOver) setTimeout(() => refresh().then(() => follow(after)), RETRY_MS);
   }
 
   const panel = h("section.card.run", result, notices);

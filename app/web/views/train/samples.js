@@ -5,36 +5,38 @@ import { clamp, range, round } from "../../lib/numbers.js";
 import { text } from "../../parts/controls.js";
 import { MOST_COLUMNS } from "./data.js";
 
-/** A box for each of `names`, filled in from the dataset's first rows. An empty box is a missing value. */
-export function rowForm(names, { columns = [], preview = [] }, predict) {
+const PLAIN_NUMBER = /^-?\d+(\.\d+)?(e[+-]?\d+)?$/;
+
+/** A box for each input among a job's `uses`, filled in from the dataset's first row. An empty box is a missing value. */
+export function rowForm(uses, { columns = [], preview = [] }, predict) {
   const positions = new Map(columns.map(({ name }, index) => [name, index]));
-  const row = new Map(names.map((name) => [name, preview[0]?.[positions.get(name)] ?? null]));
-  const report = () => predict({ rows: [Object.fromEntries(row)] });
+  const cellsOf = (name) => preview.map((cells) => cells[positions.get(name)]);
+  const isText = (name) => uses[name] === "text";
+  const names = Object.keys(uses)
+    .filter((name) => !["target", "ignored"].includes(uses[name]))
+    .sort((a, b) => isText(a) - isText(b) || positions.get(a) - positions.get(b));
+  const row = new Map(names.map((name) => [name, cellsOf(name)[0]]));
+
+  // As text, 1.234 would be read with the file's decimal mark, and might be a thousand.
+  const typed = ([name, cell]) => [name, uses[name] === "number" && PLAIN_NUMBER.test(cell) ? +cell : cell || null];
+  const report = () => predict({ rows: [Object.fromEntries([...row].map(typed))] });
 
   function box(name, index) {
-    const { type } = columns[positions.get(name)] ?? {};
     function onchange(value) {
-      row.set(name, value || null);
+      row.set(name, value);
       report();
     }
-    const list = type === "category" && `choices-${index}`;
+    const list = uses[name] === "category" && `choices-${index}`;
     const field = text({
       label: name,
       value: row.get(name),
       placeholder: "missing",
-      lines: type === "text" && 3,
+      lines: isText(name) && 2,
       list,
       onchange,
     });
-    const seen = new Set(preview.map((cells) => cells[positions.get(name)]).filter(Boolean));
-    if (list)
-      field.append(
-        h(
-          "datalist",
-          { id: list },
-          [...seen].map((value) => h("option", { value })),
-        ),
-      );
+    const seen = [...new Set(cellsOf(name).filter(Boolean))].map((value) => h("option", { value }));
+    if (list) field.append(h("datalist", { id: list }, seen));
     return field;
   }
   report();

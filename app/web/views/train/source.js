@@ -7,53 +7,55 @@ import { select } from "../../parts/controls.js";
 import { dropZone } from "../../parts/drop.js";
 import { noticeBoard } from "../../parts/layout.js";
 
-function uploadRequest({ files: [file, labels], options }) {
+/** Of two files, the smaller is the labels of the other. */
+function uploadRequest({ files, options }) {
   const written = JSON.stringify(options);
-  const form = [["file", file], labels && ["labels", labels], written !== "{}" && ["options", written]];
-  return { path: "datasets", form: form.filter(Boolean) };
+  const form = files.map((file, index) => [index && files.length === 2 ? "labels" : "file", file]);
+  return { path: "datasets", form: written === "{}" ? form : [...form, ["options", written]] };
 }
 
-/** `onchange()` is called when `dataset` or `upload` has changed, and `onchoose()` before, if the user chose other data. */
-export function dataSource({ state, signal, onchoose, onchange, onask }) {
+/** It calls `onchoose()` when the user chooses other data, `onread()` as a file is sent, and `onchange()` to be shown. */
+export function dataSource({ state, signal, onchoose, onread, onchange }) {
   const [list, notices] = [h("div"), noticeBoard()];
   const zone = dropZone({
     label: "Drop a file, or choose one",
     hint: "CSV, Excel, Parquet, text, a zip of images, NPZ, or IDX with its labels",
+    area: document,
+    signal,
     onfiles(files) {
       onchoose();
-      source.upload = { files: files.sort((a, b) => b.size - a.size), options: {} }; // labels are the smaller file
-      refresh();
+      notices.warn();
+      [source.dataset, state.dataset] = [undefined, ""];
+      source.upload = { files: files.sort((a, b) => b.size - a.size) };
+      source.reread({});
+      onchange();
     },
   });
-  const source = { element: h("div.stack", zone, list), notices, dataset: undefined, upload: undefined };
+  const source = { element: h("div.stack", zone, list), notices, isReading: false };
+  let names;
 
-  let names = new Map();
-
+  /** A new reading replaces the last one, unless a job was started on that. */
   async function read(upload, signal) {
-    const request = uploadRequest(upload);
-    onask(request);
-    const dataset = await send(request, signal);
+    const dataset = await send(upload.request, signal);
     const outdated = upload.spare;
     upload.spare = dataset.id;
-    if (outdated) await send({ method: "DELETE", path: `datasets/${outdated}` });
+    if (outdated) await send({ method: "DELETE", path: `datasets/${outdated}` }).catch(() => {}); // in use, or gone
     return dataset;
   }
 
   async function load(signal) {
-    const { upload } = source;
-    const id = state.dataset;
-    const isWanted = () => upload === source.upload && (upload || id === state.dataset);
+    const [{ upload }, id] = [source, state.dataset];
+    const request = upload?.request;
     let dataset;
     try {
-      if (!upload) onask(null);
       dataset = upload ? await read(upload, signal) : id && (await get(`datasets/${encodeURIComponent(id)}`, signal));
       return dataset?.warnings;
     } finally {
-      if (isWanted() && !signal.aborted) {
-        source.dataset = dataset || undefined;
-        state.dataset = dataset?.id ?? "";
-        await showList(signal);
-        onchange();
+      const isWanted = request === source.upload?.request && (upload || id === state.dataset);
+      if (isWanted && !signal.aborted) {
+        if (upload) upload.wasRead = true;
+        [source.dataset, source.isReading, state.dataset] = [dataset || undefined, false, dataset?.id ?? ""];
+        await showList(signal).finally(onchange);
       }
     }
   }
@@ -76,13 +78,12 @@ export function dataSource({ state, signal, onchoose, onchange, onask }) {
     keepingFocus(list, () => fill(list, chosen));
   }
 
-  source.has = (id) => names.has(id);
-  source.nameOf = (id) => names.get(id) ?? "deleted data";
+  source.isGone = (id) => names?.has(id) === false;
+  source.nameOf = (id) => (names ? (names.get(id) ?? "deleted data") : "");
 
   /** Show a dataset that the service has. */
   source.open = (id) => {
-    source.upload = undefined;
-    state.dataset = id;
+    [source.upload, source.isReading, state.dataset] = [undefined, false, id];
     refresh();
   };
   source.choose = (id) => {
@@ -90,10 +91,11 @@ export function dataSource({ state, signal, onchoose, onchange, onask }) {
     source.open(id);
   };
   source.reread = (options) => {
-    source.upload.options = options;
+    Object.assign(source.upload, { options, request: uploadRequest({ ...source.upload, options }) });
+    source.isReading = true;
+    onread();
     refresh();
   };
-  /** Once a job uses a reading of the file, a new reading no longer replaces it. */
   source.keep = () => source.upload && delete source.upload.spare;
   return source;
 }
