@@ -19,9 +19,10 @@ Row = tuple[str | None, ...]
 
 _MOST_TITLE_ROWS = 50
 _SAMPLE_ROWS, _SAMPLE_CELLS = 200, 20_000
-# A number, with a sign or a unit, or a date.
+# A number, with a sign or a unit, or a date. A formula such as =1+1 is neither.
 _VALUE = re.compile(
-    r"[^\w\s]{0,2} ?\d[-+\d\s.,:/'’eETZ年月日]*[^\w\s]{0,2}( \S+){0,3}|\d\d?-\w{3}-\d+|\w{3,9}\.? \d\d?, \d{4}.*"
+    r"(?!=\d)[^\w\s]{0,2} ?\d[-+\d\s.,:/'’eETZ年月日]*[^\w\s]{0,2}( \S+){0,3}"
+    r"|\d\d?-\w{3}-\d+|\w{3,9}\.? \d\d?, \d{4}.*"
 )
 _TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|合计|总计):?")
 

@@ -128,7 +128,7 @@ def test_from_a_dropped_csv_to_a_downloaded_model(service, visit, table):
     assert rows(page, "Confusion matrix") == [
         [actual, *("50" if actual == predicted else "·" for predicted in sorted(LABELS))] for actual in sorted(LABELS)
     ]
-    assert Image.open(download(page, "Confusion matrix as PNG")).format == "PNG"
+    assert download(page, "Confusion matrix as PNG").read_bytes().startswith(b"\x89PNG")
     assert len(read_csv(download(page, "Curves as CSV").read_bytes())) == 1 + len(service.epochs(job["id"]))
 
     assert safetensors.numpy.load_file(download(page, "safetensors"))
@@ -186,8 +186,9 @@ def test_a_refused_or_misread_file_is_mended_with_options(service, visit, tmp_pa
     (price,) = service.ask(f"jobs/{job['id']}/predict", rows=[{"size": "0,125", "day": "01/02/2024"}])["predictions"]
     assert as_number(answer(page).inner_text()) == pytest.approx(price, rel=1e-3)
 
-    field(page, "Header").select_option("none")
-    assert column_names(page) == ["column_1", "column_2", "column_3"]
+    type_option(page, "Column names", "a, b, constructor")
+    assert column_names(page) == ["a", "b", "constructor"]
+    expect(field(page, "Use of constructor")).to_have_value("number")
     assert service.get(f"/v1/datasets/{job['spec']['dataset']}").status_code == 200
 
 
