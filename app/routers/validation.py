@@ -1,15 +1,23 @@
 """Trying a job out."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request, Response
 
-from app.routers.predictions import ModelRoute
-from app.runtime import ContextDep
+from app.routes import JsonRoute
+from app.runtime import Context, runtime_of
+from app.wire import respond
 from schemas.training import JobPlan, JobRequest
 
-router = APIRouter(route_class=ModelRoute, tags=["Jobs"])
+router = APIRouter(route_class=JsonRoute, tags=["Jobs"])
 
 
-@router.post("/jobs/validate")
-def validate_job(body: JobRequest, context: ContextDep) -> JobPlan:
+def _plan(body: JobRequest, context: Context) -> tuple[bytes, str]:
+    return respond(body, context.stores.jobs.resolve(body, context.limits).analyzed(context.limits))
+
+
+@router.post("/jobs/validate", response_model=JobPlan)
+async def validate_job(body: JobRequest, request: Request) -> Response:
     """Say what a job would be, or what is wrong with it. Nothing is started."""
-    return context.stores.jobs.resolve(body, context.limits).analyzed(context.limits)
+    runtime = runtime_of(request)
+    runtime.executor.check(body.device)
+    content, media_type = await runtime.file_pool.run(_plan, body, runtime.context)
+    return Response(content, media_type=media_type)

@@ -36,10 +36,10 @@ def _head(file: TextIO) -> str:
     return head[: head.rfind("\n") + 1] or head if len(head) == MIB else head
 
 
-def _widths(head: str, delimiter: str) -> list[int]:
+def _first_rows(head: str, delimiter: str) -> list[list[str]]:
     lines = (line.strip(" \n") + "\n" for line in io.StringIO(head))
     rows = islice(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), _HEAD_ROWS)
-    return [len(row) for row in rows if any(map(str.strip, row)) and not (len(row) == 1 and row[0].startswith("#"))]
+    return [row for row in rows if any(map(str.strip, row)) and not (len(row) == 1 and row[0].startswith("#"))]
 
 
 def find_delimiter(file: TextIO) -> tuple[str, bool]:
@@ -47,16 +47,19 @@ def find_delimiter(file: TextIO) -> tuple[str, bool]:
     head = _head(file)
     if stated := re.match(r"(?i)sep=([^\n\"])\n", head):  # a note for Excel
         return stated[1], True
-    best, best_share = ONE_COLUMN, 0.0
+    best, best_share, best_rank = ONE_COLUMN, 0.0, 0.0
     for delimiter in _DELIMITERS + " " * bool(_NUMBERS_ONLY.fullmatch(head.partition("\n")[2])):
-        widths = _widths(head, delimiter)
+        rows = _first_rows(head, delimiter)
+        widths = list(map(len, rows))
         for width, count in Counter(width for width in widths if width > 1).most_common(1):
-            share = count / len(widths)
+            share = count / len(rows)
             # Free text under a lone heading holds commas too, but seldom as many in each line.
             splits = widths[0] > 1 or share > 0.7 or (set(widths[widths.index(width) :][:20]) == {width} and count > 2)
-            if splits and share > best_share and (delimiter != " " or share == 1):
-                best, best_share = delimiter, share if len(widths) > 1 else 0.5
-    return best, best_share > 0.8
+            cut_quotes = sum(any(cell.count('"') % 2 for cell in row) for row in rows) / len(rows)
+            rank = (share if len(rows) > 1 else 0.5) * (1 - cut_quotes / 2)
+            if splits and rank > best_rank and (delimiter != " " or share == 1):
+                best, best_share, best_rank = delimiter, share, rank
+    return best, best_share > 0.8 and head.strip().count("\n") > 0
 
 
 def _check_quotes(record: list[str], delimiter: str, line: int) -> None:
@@ -88,7 +91,7 @@ def _records(file: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[st
 
 
 def read_delimited(file: TextIO, delimiter: str, limits: Limits) -> Grid:
-    width = max(_widths(_head(file), delimiter), default=1)
+    width = max(map(len, _first_rows(_head(file), delimiter)), default=1)
     check_size(1, width, limits)
     records, chunks = _records(file, delimiter), []
     while True:

@@ -17,6 +17,11 @@ def zipped(files, compression=zipfile.ZIP_DEFLATED):
     return file.getvalue()
 
 
+def encoded(image, form="PNG", **options):
+    image.save(file := io.BytesIO(), form, **options)
+    return file.getvalue()
+
+
 def saved(folder, name, content):
     path = Path(tempfile.mkdtemp(dir=folder), "upload")
     path.write_bytes(content.encode() if isinstance(content, str) else content)
