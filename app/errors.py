@@ -1,6 +1,7 @@
 """Every refusal leaves as RFC 9457 problem+json."""
 
 import errno
+import sqlite3
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
@@ -84,10 +85,10 @@ def as_problem(error: Exception) -> Response:
             return problem(error.status_code, error.detail, headers=error.headers)
         case ClientDisconnect():
             return problem(400, "the connection closed before the request was answered; send it again")
+        case OSError(errno=errno.ENOSPC) | OperationalError(orig=sqlite3.Error(sqlite_errorcode=sqlite3.SQLITE_FULL)):
+            return problem(507, "the server's disk is full; delete old jobs or datasets, and try again")
         case OperationalError():
             return problem(503, "the database is busy or can't be reached; try again", headers={"Retry-After": "5"})
-        case OSError(errno=errno.ENOSPC):
-            return problem(507, "the server's disk is full; delete old jobs or datasets, and try again")
     return problem(500, "the service failed on this request; its log has the details, under this request's id")
 
 

@@ -15,13 +15,15 @@ from fastapi import Depends, Request
 
 from app.settings import Settings
 from schemas.limits import MIB, Limits
-from services.jobs.dispatcher import Dispatcher, Rounds
+from services.jobs.dispatcher import Dispatcher
 from services.jobs.executors import Executor
 from services.jobs.local_executor import LocalExecutor
+from services.jobs.rounds import Rounds
 from services.jobs.stores import StoreOptions, Stores
 from services.jobs.worker import Workplace
 from services.pool import CalculationPool, FilePool
 from services.processes import reuse_freed_memory
+from services.scratch import clear_abandoned_scratch
 from services.training.devices import find_gpus
 
 _stores_of = cache(Stores)
@@ -94,10 +96,9 @@ async def start_runtime(settings: Settings) -> AsyncIterator[Runtime]:
         await asyncio.to_thread(pool.start)
         executor = await asyncio.to_thread(_open_executor, settings, context)
         stack.callback(executor.close)
-        dispatcher = Dispatcher(stores.attempts, executor)
-        for rounds in (Rounds("sweeper", stores.sweeper.sweep), dispatcher):
-            rounds.start()
-            stack.callback(rounds.stop)
+        stack.enter_context(Rounds("sweeper", stores.sweeper.sweep))
+        stack.enter_context(Rounds("scratch cleaner", clear_abandoned_scratch, seconds=10))
+        dispatcher = stack.enter_context(Dispatcher(stores.attempts, executor))
         yield Runtime(context, pool, file_pool, executor, dispatcher, _watch_for_stop())
 
 

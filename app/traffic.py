@@ -1,7 +1,6 @@
 """Clients that are many, slow or gone: what the service holds for them stays bounded."""
 
 import asyncio
-import tempfile
 from collections.abc import AsyncIterator, Awaitable, Coroutine
 from contextlib import asynccontextmanager
 from typing import IO, Any, TypeVar
@@ -13,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app.errors import as_problem
 from schemas.errors import Busy, TooSlow
 from schemas.limits import MIB, Limits
+from services.scratch import scratch_file
 
 T = TypeVar("T")
 
@@ -28,7 +28,7 @@ def declared_size(scope: Scope) -> int:
 @asynccontextmanager
 async def spooled(request: Request) -> AsyncIterator[IO[bytes]]:
     """A request's body as a file for the pool: a pipe is several times slower, and a waiting file takes no memory."""
-    with tempfile.NamedTemporaryFile(prefix="modelmath-") as file:
+    with scratch_file() as file:
         async for chunk in request.stream():
             file.write(chunk)
         file.flush()

@@ -1,7 +1,6 @@
 """Requests that carry files. The files go to disk, and are read in the file pool."""
 
 import shutil
-import tempfile
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from schemas.datasets import UploadOptions
 from schemas.errors import InvalidInput, at, json_pointer
 from schemas.limits import MIB, Limits
 from services.datasets.uploads import Upload
+from services.scratch import scratch_folder
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,9 @@ async def receive_form(request: Request, **most_files: int) -> AsyncIterator[For
     """Take in `options`, and up to so many files in each of these fields. They last as long as the block."""
     runtime = runtime_of(request)
     runtime.file_pool.check_room()
-    with tempfile.TemporaryDirectory(prefix="modelmath-") as folder:
+    with scratch_folder() as folder:
         async with bounded(request, "max_upload_bytes").form(max_files=1008, max_fields=8) as received:
-            form = await run_in_threadpool(_spool, received, most_files, Path(folder), runtime.context.limits)
+            form = await run_in_threadpool(_spool, received, most_files, folder, runtime.context.limits)
         if not any(form.files.get(name) for name in ("file", "files")):
             raise InvalidInput("`file` is required, as multipart form data; in curl, -F file=@path", "/file")
         yield form

@@ -15,7 +15,9 @@ from typing import Any, BinaryIO
 import fsspec
 
 from schemas.errors import Unavailable
+from schemas.limits import MIB
 
+_SPARE_BYTES = 16 * MIB  # for the database, which can't so much as delete a job on a disk that is quite full
 _IN_USE_SECONDS = 60  # a path that was handed out this recently may not have been opened yet
 
 
@@ -65,9 +67,17 @@ class FolderStorage(Storage):
             yield path
             for written in (Path(key), *Path(key).parents):  # a file's name is its folder's to keep
                 _sync(self._root / written)
+            self._check_room()
         except BaseException:
-            path.unlink(missing_ok=True)
+            try:
+                self._check_room()  # libraries each have their own way to say that the disk is full
+            finally:
+                path.unlink(missing_ok=True)
             raise
+
+    def _check_room(self) -> None:
+        if shutil.disk_usage(self._root).free < _SPARE_BYTES:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     def local_path(self, key: str) -> Path:
         return self._root / key
@@ -160,6 +170,11 @@ class ObjectStorage(Storage):
         self._cache.remove(folder)
         for key in self.keys_in(folder):
             self.remove_file(key)
+        bucket, _, prefix = f"{self._root}/{folder}/".partition("/")
+        with self._reaching() as files, suppress(PermissionError):  # a killed writer's parts, which no listing shows
+            for upload in files.call_s3("list_multipart_uploads", Bucket=bucket, Prefix=prefix).get("Uploads", []):
+                with suppress(FileNotFoundError):
+                    files.abort_mpu(bucket, upload["Key"], upload["UploadId"])
 
 
 def open_storage(url: str | None, data_dir: Path, cache_bytes: int) -> Storage:

@@ -1,4 +1,5 @@
 import pytest
+import s3fs
 import torch
 from hypothesis import HealthCheck, settings
 
@@ -54,3 +55,11 @@ def postgres():
 def s3(tmp_path_factory):
     with s3_server(tmp_path_factory.mktemp("s3")) as environment:
         yield environment
+
+
+@pytest.fixture
+def bucket(s3, monkeypatch):
+    """Points this process at the S3 server, and gives a client for it."""
+    for name, value in s3.items():
+        monkeypatch.setenv(name, value)
+    return s3fs.S3FileSystem(use_listings_cache=False)

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import random
 import socket
 import subprocess
 import sys
@@ -18,10 +19,16 @@ import psutil
 MODELMATH = str(Path(sys.executable).with_name("modelmath"))
 
 
+# Below the range that outgoing connections draw from, which could take a port before its server has bound it.
+_PORTS = iter(range(random.SystemRandom().randrange(15_000, 30_000), 32_768))
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    for port in _PORTS:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise AssertionError("no port is free")
 
 
 def wait_until(condition, seconds=120):
@@ -49,6 +56,7 @@ def npz(**arrays):
 class Service(httpx.Client):
     process: subprocess.Popen
     log_path: Path
+    data_dir: Path
 
     def is_up(self):
         assert self.process.poll() is None, self.log_path.read_text()
@@ -111,6 +119,12 @@ class Service(httpx.Client):
                 found += [process] * (process.name() == "modelmath-job" and not is_gone(process))
         return found
 
+    def model_file(self, job_id):
+        """Once a job has succeeded, this is soon the only file of it that is left."""
+        folder = self.data_dir / "jobs" / job_id
+        wait_until(lambda: [path.name[:6] for path in folder.iterdir()] == ["model-"])
+        return next(folder.iterdir()).read_bytes()
+
     def finish(self, job_id):
         """Wait for a job to end, and give it."""
         self.get(f"/v1/jobs/{job_id}/events")
@@ -136,7 +150,7 @@ def running(data_dir, command=(MODELMATH, "serve"), cwd=None, environment=None, 
         subprocess.Popen([*command, "--port", str(port)], cwd=cwd, env=environment, stdout=log, stderr=log) as process,
         Service(base_url=f"http://127.0.0.1:{port}", timeout=600, trust_env=False) as service,
     ):
-        service.process, service.log_path = process, Path(log.name)
+        service.process, service.log_path, service.data_dir = process, Path(log.name), Path(data_dir)
         try:
             wait_until(service.is_up)
             yield service

@@ -3,7 +3,6 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
 
 from app.runtime import Context, ContextDep, runtime_of
 from app.traffic import while_connected
@@ -19,19 +18,16 @@ _FORM = describe_form(
 )
 
 
-def _store(dataset_id: str, form: Form, context: Context) -> Dataset:
+def _add(form: Form, context: Context) -> Dataset:
     (file,), labels = form.files["file"], next(iter(form.files["labels"]), None)
-    return context.stores.datasets.store(dataset_id, file, labels, form.options, context.limits)
+    return context.stores.datasets.add(file, labels, form.options, context.limits)
 
 
 @router.post("", status_code=201, openapi_extra={"requestBody": {"required": True, "content": _FORM}})
 async def upload_dataset(request: Request, response: Response, context: ContextDep) -> Dataset:
     """Upload a table, a text, images or arrays. The reply says how the file was read."""
-    datasets, pool = context.stores.datasets, runtime_of(request).file_pool
     async with receive_form(request, file=1, labels=1) as form:
-        with datasets.reserve() as dataset_id:
-            dataset = await while_connected(request, pool.run(_store, dataset_id, form, context))
-            await run_in_threadpool(datasets.register, dataset)
+        dataset = await while_connected(request, runtime_of(request).file_pool.run(_add, form, context))
     response.headers["Location"] = request.url_for("get_dataset", dataset_id=dataset.id).path
     return dataset
 

@@ -2,7 +2,6 @@
 
 import gzip
 import struct
-import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +19,7 @@ from services.datasets.images import has_image_name, read_images, visible_files
 from services.datasets.samples import Data
 from services.datasets.texts import find_encoding, open_text, read_corpus
 from services.preprocessing.features import Feature
+from services.scratch import scratch_file
 
 Format = Literal["arrays", "image", "images", "parquet", "text", "workbook", "wrapped"]
 
@@ -85,7 +85,7 @@ def unwrapped(upload: Upload, limits: Limits) -> Iterator[tuple[Upload, Format]]
     if form != "wrapped":
         yield upload, form
         return
-    with tempfile.NamedTemporaryFile(prefix="modelmath-") as plain:
+    with scratch_file() as plain:
         with at("file"), arrays.as_damage(), _member(upload, limits) as (name, stream):
             while chunk := stream.read(MIB):
                 limits.check("max_dataset_bytes", plain.tell() + len(chunk))

@@ -22,6 +22,7 @@ from services.jobs.tables import epochs, installation, jobs
 from services.training.devices import candidates
 
 MOST_RETRIES = 3  # from one checkpoint
+_FIRST_LEASE_SECONDS = 120  # a new process may have to import torch, from a slow disk, before it can renew
 
 
 @dataclass(frozen=True)
@@ -122,8 +123,8 @@ class Attempts:
             self._begin(connection, job, attempt, owner, place)
 
     def _begin(self, connection: Connection, job: Row[Any], attempt: Attempt, owner: str, place: str) -> None:
-        now = clock(connection)
-        lease = {"owner": owner, "device": attempt.device, "place": place, "lease_until": now + self._lease_seconds}
+        now, seconds = clock(connection), max(self._lease_seconds, _FIRST_LEASE_SECONDS)
+        lease = {"owner": owner, "device": attempt.device, "place": place, "lease_until": now + seconds}
         set_status(connection, job.id, "running", attempt.number, None, started_at=job.started_at or now, **lease)
 
     def settle(self, attempt: Attempt, hardware: dict[str, Any]) -> None:

@@ -1,9 +1,6 @@
 """Datasets: a description in the database, and files in storage."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime
-from pathlib import Path
 
 from sqlalchemy import Connection, or_, select
 from ulid import ULID
@@ -16,9 +13,9 @@ from schemas.limits import Limits
 from schemas.training import JobRequest
 from services.datasets import builtin
 from services.datasets.files import Source, dataset_folder, save_data
-from services.datasets.samples import Data
 from services.datasets.uploads import Upload, read_upload
 from services.jobs.database import Database
+from services.jobs.sweeper import Sweeper, mark_for_sweep
 from services.jobs.tables import datasets, jobs
 from services.storage import Storage
 
@@ -32,38 +29,29 @@ def find_dataset(connection: Connection, dataset_id: str, pointer: str | None = 
     raise NotFound(detail) if pointer is None else InvalidInput(detail, pointer)
 
 
+def _describe(dataset_id: str, name: str, contents: Contents, builtin: bool) -> Dataset:
+    return Dataset(id=dataset_id, name=name, builtin=builtin, created_at=datetime.now(UTC), **dict(contents))
+
+
+def _register(connection: Connection, dataset: Dataset) -> None:
+    row = {"id": dataset.id, "builtin": dataset.builtin, "description": dataset.model_dump(mode="json")}
+    connection.execute(datasets.insert().values(row))
+
+
 class DatasetStore:
-    def __init__(self, database: Database, storage: Storage) -> None:
-        self._database, self._storage = database, storage
+    def __init__(self, database: Database, storage: Storage, sweeper: Sweeper) -> None:
+        self._database, self._storage, self._sweeper = database, storage, sweeper
 
-    @contextmanager
-    def reserve(self) -> Iterator[str]:
-        """A new id. Unless the block ends well, whatever was stored under it is removed."""
-        dataset_id = f"ds_{ULID()}"
-        try:
-            yield dataset_id
-        except BaseException:
-            self._storage.remove(dataset_folder(dataset_id))
-            raise
-
-    def store(
-        self, dataset_id: str, file: Upload, labels: Upload | None, options: UploadOptions, limits: Limits
-    ) -> Dataset:
-        """Read an upload into storage. It counts once it is registered."""
+    def add(self, file: Upload, labels: Upload | None, options: UploadOptions, limits: Limits) -> Dataset:
+        """Read an upload and keep it. If this fails, or its process is killed, nothing stays in storage."""
         contents, data = read_upload(file, labels, options, limits)
-        return self._store(dataset_id, file.name[:200], contents, data, file.path)
-
-    def _store(self, dataset_id: str, name: str, contents: Contents, data: Data, uploaded: Path | None) -> Dataset:
-        dataset = Dataset(
-            id=dataset_id, name=name, builtin=uploaded is None, created_at=datetime.now(UTC), **dict(contents)
-        )
-        save_data(self._storage, dataset, data, uploaded)
+        dataset = _describe(f"ds_{ULID()}", file.name[:200], contents, builtin=False)
+        with self._sweeper.holding(dataset_folder(dataset.id)) as keep:
+            save_data(self._storage, dataset, data, file.path)
+            with self._database.write() as connection:
+                keep(connection)
+                _register(connection, dataset)
         return dataset
-
-    def register(self, dataset: Dataset) -> None:
-        with self._database.write() as connection:
-            row = {"id": dataset.id, "builtin": dataset.builtin, "description": dataset.model_dump(mode="json")}
-            connection.execute(datasets.insert().values(row))
 
     def add_builtins(self) -> None:
         """Store the built-in sets that are missing. Once stored, they don't change with scikit-learn's version."""
@@ -71,7 +59,11 @@ class DatasetStore:
             present = set(connection.scalars(select(datasets.c.id).where(datasets.c.builtin)))
         for name in reversed(builtin.NAMES):
             if name not in present:
-                self.register(self._store(name, name, *builtin.load_builtin(name), uploaded=None))
+                contents, data = builtin.load_builtin(name)
+                dataset = _describe(name, name, contents, builtin=True)
+                save_data(self._storage, dataset, data, None)
+                with self._database.write() as connection:
+                    _register(connection, dataset)
 
     def get(self, dataset_id: str, pointer: str | None = None) -> Dataset:
         with self._database.read() as connection:
@@ -97,4 +89,5 @@ class DatasetStore:
             if job_id := connection.scalar(select(jobs.c.id).where(uses_it, jobs.c.status.in_(ACTIVE))):
                 raise Conflict(f"{job_id} still needs this dataset; wait for it to finish, or cancel it")
             connection.execute(datasets.delete().where(datasets.c.id == dataset_id))
+            mark_for_sweep(connection, dataset_folder(dataset_id), 0)  # in case this process dies now
         self._storage.remove(dataset_folder(dataset_id))

@@ -1,50 +1,16 @@
 """Keeping an executor in step with the database."""
 
 import logging
-import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 
 from services.jobs.attempts import Attempts, Superseded
 from services.jobs.executors import Executor
+from services.jobs.rounds import Rounds
 
 log = logging.getLogger(__name__)
 
-_TICK_SECONDS = 1.0
 _GRACE_SECONDS = 5.0
-
-
-class Rounds:
-    """A thread that does a chore every second, and when woken."""
-
-    def __init__(self, name: str, chore: Callable[[], None]) -> None:
-        self._chore, self._wake, self._stopping = chore, threading.Event(), False
-        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
-
-    def start(self) -> None:
-        self._thread.start()
-
-    def wake(self) -> None:
-        self._wake.set()
-
-    def stop(self) -> None:
-        self._stopping = True
-        self.wake()
-        self._thread.join(_GRACE_SECONDS)  # it may be waiting for a server that is gone
-
-    def _run(self) -> None:
-        failing = False
-        while not self._stopping:
-            try:
-                self._chore()
-                failing = False
-            except Exception:  # a full disk or a server's outage may pass
-                if not failing:
-                    log.exception("the %s could not do its round, and keeps trying", self._thread.name)
-                failing = True
-            self._wake.wait(_TICK_SECONDS)
-            self._wake.clear()
 
 
 class Dispatcher(Rounds):
@@ -63,11 +29,11 @@ class Dispatcher(Rounds):
 
         if lost := executor.lost(board.leases) | (expired - excused):
             for attempt in lost:
-                log.warning("attempt %d of %s was lost", attempt.number, attempt.job_id)
                 executor.stop(attempt)  # first: a frozen process may hold the database's lock
             for attempt in lost:
-                with suppress(Superseded):
+                with suppress(Superseded):  # it ended well after the board was read, or another replica was first
                     self._attempts.release(attempt, lost=True)
+                    log.warning("attempt %d of %s was lost", attempt.number, attempt.job_id)
             board = self._attempts.board()
         for attempt in started - board.leases.keys() - executor.awaited(board.queue):
             executor.stop(attempt)

@@ -57,12 +57,12 @@ def _find_replay(connection: Connection, idempotency: Idempotency) -> Job | None
 
 
 class JobStore:
-    def __init__(self, database: Database, storage: Storage) -> None:
-        self._database, self._storage = database, storage
+    def __init__(self, database: Database, storage: Storage, datasets: DatasetStore) -> None:
+        self._database, self._storage, self._datasets = database, storage, datasets
 
     def resolve(self, request: JobRequest, limits: Limits) -> ResolvedJob:
         """Complete and check a job. Planning a large network takes time, so this holds no lock."""
-        return resolve(request, *DatasetStore(self._database, self._storage).sources(request), limits)
+        return resolve(request, *self._datasets.sources(request), limits)
 
     def find_replay(self, idempotency: Idempotency) -> Job | None:
         """The job that a key has made already."""

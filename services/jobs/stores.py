@@ -29,10 +29,10 @@ class Stores:
         self.data_dir = data_dir
         self.database = open_database(options.database_url, data_dir)
         self.storage = open_storage(options.storage_url, data_dir, options.cache_bytes)
-        self.datasets = DatasetStore(self.database, self.storage)
-        self.jobs = JobStore(self.database, self.storage)
+        self.sweeper = Sweeper(self.database, self.storage, hold_seconds=4 * options.lease_seconds)
+        self.datasets = DatasetStore(self.database, self.storage, self.sweeper)
+        self.jobs = JobStore(self.database, self.storage, self.datasets)
         self.attempts = Attempts(self.database, options.lease_seconds)
-        self.sweeper = Sweeper(self.database, self.storage)
 
     def set_up(self) -> None:
         """Create everything, or bring it up to date. Several processes may do so at once."""

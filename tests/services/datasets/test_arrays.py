@@ -39,11 +39,9 @@ def stores(tmp_path_factory):
 
 
 def upload(stores, file, labels=None):
-    with tempfile.TemporaryDirectory() as folder, stores.datasets.reserve() as dataset_id:
+    with tempfile.TemporaryDirectory() as folder:
         files = saved(folder, "name", file), None if labels is None else saved(folder, "labels", labels)
-        dataset = stores.datasets.store(dataset_id, *files, UploadOptions(), Limits())
-        stores.datasets.register(dataset)
-    return dataset
+        return stores.datasets.add(*files, UploadOptions(), Limits())
 
 
 CLEAN = IMAGES[:, None]

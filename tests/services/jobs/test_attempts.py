@@ -5,21 +5,27 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from schemas.base import PageQuery
+from schemas.datasets import UploadOptions
 from schemas.errors import Busy, Conflict, InvalidInput, NotFound
 from schemas.jobs import JobError
 from schemas.limits import Limits
 from schemas.training import EpochMetrics, JobRequest, Progress
+from services.jobs import attempts
 from services.jobs.attempts import News, Superseded
+from services.jobs.database import clock
 from services.jobs.dispatcher import Dispatcher
 from services.jobs.job_store import Idempotency
 from services.jobs.stores import StoreOptions, Stores
-from services.jobs.tables import datasets, jobs, metadata, sweeps
+from services.jobs.tables import jobs, metadata, sweeps
 from services.jobs.worker import settle_hardware
+from tests.live import npz
+from tests.services.datasets.files import saved
 
 GPUS = ["cuda:0", "cuda:1"]
 
@@ -153,6 +159,18 @@ def test_a_machine_whose_clock_is_ahead_sees_no_expired_lease(stores, monkeypatc
     assert not stores.attempts.board().leases[attempt].expired
 
 
+def test_a_process_has_longer_to_start_than_to_renew_its_lease(stores, monkeypatch):
+    queue(stores, "cpu")
+    attempt = claim(stores)
+    monkeypatch.setattr(attempts, "clock", lambda connection: clock(connection) + 60)
+    assert not stores.attempts.board().leases[attempt].expired
+
+    stores.attempts.report(attempt, News())
+
+    monkeypatch.setattr(attempts, "clock", lambda connection: clock(connection) + 80)
+    assert stores.attempts.board().leases[attempt].expired
+
+
 def test_clean_restarts_use_up_no_retries(stores):
     (job_id,) = queue(stores, "cpu")
 
@@ -245,12 +263,10 @@ def test_racing_requests_respect_a_key_and_the_limit_on_the_queue(stores):
     assert stores.jobs.counts()["queued"] == 3
 
 
-def test_a_dataset_is_either_deleted_or_trained_on(stores):
-    for number in range(20):
-        dataset = stores.datasets.get("iris").model_copy(update={"id": f"ds_{number}", "builtin": False})
-        with stores.database.write() as connection:
-            row = {"id": dataset.id, "builtin": False, "description": dataset.model_dump(mode="json")}
-            connection.execute(datasets.insert().values(row))
+def test_a_dataset_is_either_deleted_or_trained_on(stores, tmp_path):
+    file = saved(tmp_path, "data.npz", npz(x=np.arange(50.0), y=np.arange(50) % 2))
+    for _ in range(20):
+        dataset = stores.datasets.add(file, None, UploadOptions(), Limits())
         job = resolved(stores, dataset.id)
         calls = [
             lambda job=job: stores.jobs.create(job, Limits()),
