@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: serve test lint format bench constraints
+.PHONY: serve test lint format bench faults stored-folder constraints
 
 serve: .venv/.service ## Run the service on 127.0.0.1:8000; ARGS="--port 9000" passes options
 	$(BIN)/modelmath serve $(ARGS)
@@ -24,6 +24,12 @@ bench: .venv/.dev ## Needs Debian's dataset-fashion-mnist and wrk
 	$(BIN)/python -m benchmarks.calculators
 	$(BIN)/python -m benchmarks.networks
 	$(BIN)/python -m benchmarks.fashion_mnist
+
+faults: .venv/.dev ## Kill a service's processes 100 times while jobs run; ARGS="--seed 1" passes options
+	$(BIN)/python -m benchmarks.faults $(ARGS)
+
+stored-folder: .venv/.dev ## Write this version's data folder to tests/stored, for later versions to open
+	$(BIN)/python -m tests.stored.make_folder
 
 constraints: ## Pin what .venv holds now
 	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+[a-z0-9]*$$//' > constraints.txt

@@ -1,4 +1,7 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
+import psutil
 import pytest
 
 from tests.live import is_gone, running, wait_until
@@ -97,6 +100,90 @@ def test_cancelling_frees_the_device_and_the_dataset(service):
     assert service.get(f"/v1/jobs/{third}").status_code == 404
 
 
+def test_pausing_frees_the_device_and_keeps_the_dataset_and_the_stream(service):
+    dataset = service.upload_arrays(x=np.arange(50.0), y=np.arange(50) % 2)
+    first, second = (service.ask("jobs", **ENDLESS | {"dataset": dataset})["id"] for _ in range(2))
+    service.wait_for_progress(first)
+    with ThreadPoolExecutor() as threads:
+        stream = threads.submit(service.events, first)
+
+        assert service.post(f"/v1/jobs/{first}/resume").status_code == 409
+        held, paused = service.ask(f"jobs/{second}/pause"), service.ask(f"jobs/{first}/pause")
+
+        assert [(job["status"], job["attempts"]) for job in (held, paused)] == [("paused", 0), ("paused", 1)]
+        assert paused["checkpoint_step"] == paused["progress"]["step"] > 0
+        service.train(**ENDLESS | {"epochs": 1})
+        assert service.job(first) == paused
+        assert service.post(f"/v1/jobs/{first}/pause").status_code == 409
+        assert service.delete(f"/v1/jobs/{first}").status_code == 409
+        assert service.delete(f"/v1/datasets/{dataset}").status_code == 409
+
+        assert service.ask(f"jobs/{first}/resume")["status"] == "queued"
+        assert service.wait_for_progress(first, attempts=2)["progress"]["step"] > paused["progress"]["step"]
+        assert [service.ask(f"jobs/{job}/cancel")["status"] for job in (second, first)] == ["cancelled"] * 2
+
+    statuses = [data["status"] for _, kind, data in stream.result() if kind == "status"]
+    assert statuses == ["queued", "running", "paused", "queued", "running", "cancelled"]
+    assert [service.post(f"/v1/jobs/{first}/{move}").status_code for move in ("pause", "resume")] == [409, 409]
+    wait_until(lambda: not (service.data_dir / "jobs" / first).exists())
+
+
+def test_an_idempotency_key_makes_one_job(service):
+    dataset = service.upload_arrays(x=np.arange(50.0), y=np.arange(50) % 2)
+
+    def post(**body):
+        return service.post("/v1/jobs", json=body, headers={"Idempotency-Key": "nightly 7"})
+
+    with ThreadPoolExecutor() as threads:
+        replies = list(threads.map(lambda _: post(dataset=dataset, epochs=1), range(6)))
+    ((status, location),) = {(reply.status_code, reply.headers["location"]) for reply in replies}
+    job = service.finish(replies[0].json()["id"])
+    service.delete(f"/v1/datasets/{dataset}").raise_for_status()
+
+    assert (status, location) == (202, f"/v1/jobs/{job['id']}")
+    assert post(epochs=1, dataset=dataset).json() == job
+    (refusal,) = post(dataset=dataset, epochs=2).json()["errors"]
+    assert refusal["pointer"] == "/Idempotency-Key"
+    assert job["id"] in refusal["detail"]
+
+
+def test_devices_show_what_runs_on_them(service):
+    job_id = service.ask("jobs", **ENDLESS)["id"]
+    service.wait_for_progress(job_id)
+
+    busy = service.get("/v1/devices").json()["items"][0]
+    service.ask(f"jobs/{job_id}/cancel")
+
+    assert (busy["id"], busy["jobs"], service.get("/v1/devices").json()["items"][0]["jobs"]) == ("cpu", [job_id], [])
+    assert 0 < busy["free_memory_bytes"] <= busy["total_memory_bytes"] <= psutil.virtual_memory().total
+
+
+def test_a_client_that_drops_a_stream_leaves_no_trace_in_the_log(service):
+    job_id, logged = service.ask("jobs", **ENDLESS)["id"], len(service.log_path.read_text())
+    wait_until(lambda: service.job(job_id)["progress"]["epoch"] > 100)
+
+    for _ in range(20):
+        with service.stream("GET", f"/v1/jobs/{job_id}/events") as stream:
+            next(stream.iter_bytes())
+    service.ask(f"jobs/{job_id}/cancel")
+
+    assert "Traceback" not in service.log_path.read_text()[logged:]
+
+
+def test_a_job_whose_checkpoint_is_damaged_starts_over_and_says_so(service):
+    job_id = service.ask("jobs", **ENDLESS)["id"]
+    service.wait_for_progress(job_id)
+    service.ask(f"jobs/{job_id}/pause")
+    (checkpoint,) = service.data_dir.glob(f"jobs/{job_id}/*")
+    checkpoint.write_bytes(checkpoint.read_bytes()[:1000])
+
+    service.ask(f"jobs/{job_id}/resume")
+    job = service.wait_for_progress(job_id, attempts=2)
+    service.ask(f"jobs/{job_id}/cancel")
+
+    assert [warning["code"] for warning in job["warnings"]] == ["checkpoint_unreadable"]
+
+
 def test_a_killed_worker_is_replaced_three_times(service):
     job_id = service.ask("jobs", **ENDLESS)["id"]
 
@@ -112,21 +199,26 @@ def test_a_killed_worker_is_replaced_three_times(service):
 
 @pytest.mark.parametrize("ending", ["terminate", "kill"])
 def test_jobs_and_models_survive_a_restart_and_no_process_does(tmp_path, ending):
-    with running(tmp_path) as service:
+    with running(tmp_path, checkpoint_seconds=3600) as service:
         done = service.train(dataset="iris", epochs=1)["id"]
         before = service.ask(f"jobs/{done}/predict", dataset="iris")
         interrupted = service.ask("jobs", **ENDLESS)["id"]
         service.wait_for_progress(interrupted)
         processes = service.descendants()
         if ending == "terminate":  # a supervisor signals the whole tree
-            for process in processes:
-                process.terminate()
-        getattr(service.process, ending)()
+            with service.stream("GET", f"/v1/jobs/{interrupted}/events") as stream:
+                for process in (*processes, service.process):
+                    process.terminate()
+                stream.read()
+        else:
+            service.process.kill()
         wait_until(lambda: all(map(is_gone, processes)))
+        assert "Traceback" not in service.log_path.read_text()
 
-    with running(tmp_path) as service:
+    with running(tmp_path, checkpoint_seconds=3600) as service:
         assert service.ask(f"jobs/{done}/predict", dataset="iris") == before
-        service.wait_for_progress(interrupted, attempts=2)
+        job = service.wait_for_progress(interrupted, attempts=2)
+        assert bool(job["checkpoint_step"]) == (ending == "terminate")
 
 
 @pytest.mark.gpu
@@ -135,3 +227,5 @@ def test_auto_takes_the_gpu_and_its_model_predicts_on_the_cpu(service):
 
     assert job["spec"]["device"].startswith("cuda:")
     assert service.ask(f"jobs/{job['id']}/evaluate", dataset="digits")["accuracy"] > 0.98
+    gpu = next(device for device in service.get("/v1/devices").json()["items"] if device["kind"] == "cuda")
+    assert 0 < gpu["free_memory_bytes"] <= gpu["total_memory_bytes"]
