@@ -24,15 +24,24 @@ from services.plots.views import VIEWS
 M = TypeVar("M", bound=BaseModel)
 
 _BYTE_ORDER_MARK = "\ufeff".encode()
-_SPEC_FIELDS = 2**18  # more than the specs of a request have, beside its tensors
+_LARGE = 2**18  # bytes of a body, or items of its lists: more than any spec has
+
+
+def _list_items(body: bytes) -> int:
+    """At least how many items the innermost lists hold, from the punctuation alone.
+
+    >>> _list_items(b'{"layer": {"type": "relu"}, "input": [[1, 2], [3, 4]]}')
+    4
+    """
+    return body.count(b",") - (body.count(b":") - body.count(b"{")) + 1
 
 
 def parse(body: bytes, model: type[M], limits: Limits) -> M:
     """Read a JSON body, in which NaN and Infinity may be bare."""
-    if len(body) <= _SPEC_FIELDS:
+    if len(body) <= _LARGE:
         return _parse(body, model, limits)
-    if (commas := body.count(b",")) > limits.max_numbers + _SPEC_FIELDS:  # far past the limit: don't even read it
-        limits.check("max_numbers", commas)
+    if len(body) > 2 * limits.max_numbers and (items := _list_items(body)) > _LARGE:
+        limits.check("max_numbers", items)  # counting is far quicker than parsing
     gc.disable()  # it would search millions of new lists for cycles, again and again
     try:
         return _parse(body, model, limits)

@@ -5,14 +5,11 @@ process-wide. A process runs one calculation at a time.
 """
 
 import asyncio
-import resource
 import signal
-import sys
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
 from typing import Any, TypeVar
 
-import psutil
 import torch
 from pebble import ProcessExpired, ProcessPool
 
@@ -20,7 +17,14 @@ from schemas.errors import Busy, InvalidInput
 from schemas.limits import MIB, Limits
 from services.formulas.tensors import is_out_of_memory
 from services.logs import set_up_logs
-from services.processes import FORKSERVER, become_child, reuse_freed_memory, usable_cores
+from services.processes import (
+    FORKSERVER,
+    become_child,
+    limit_memory,
+    reuse_freed_memory,
+    usable_cores,
+    volunteer_for_oom_killer,
+)
 
 T = TypeVar("T")
 
@@ -33,9 +37,8 @@ def _prepare(threads: int, memory_cap: int) -> None:
     set_up_logs()
     reuse_freed_memory(up_to=128 * MIB)
     torch.set_num_threads(threads)
-    if sys.platform == "linux":  # elsewhere this limit doesn't cover mapped memory
-        cap = psutil.Process().memory_info().data + memory_cap
-        resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
+    volunteer_for_oom_killer()
+    limit_memory(memory_cap)
 
 
 class CalculationPool:

@@ -73,17 +73,24 @@ def usable_memory() -> int:
     return total
 
 
-@contextmanager
-def cap_memory(more: int | None) -> Iterator[None]:
+def limit_memory(more: int) -> None:
     """Make an allocation fail, before the system runs short, once this many more bytes are in use."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
-    if more and sys.platform == "linux":  # elsewhere this limit doesn't cover mapped memory
+    if sys.platform == "linux":  # elsewhere this limit doesn't cover mapped memory
+        soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
         cap = psutil.Process().memory_info().data + more
         resource.setrlimit(resource.RLIMIT_DATA, (cap if soft == resource.RLIM_INFINITY else min(cap, soft), hard))
+
+
+@contextmanager
+def cap_memory(more: int | None) -> Iterator[None]:
+    """Limit memory for the length of a block."""
+    before = resource.getrlimit(resource.RLIMIT_DATA)
+    if more:
+        limit_memory(more)
     try:
         yield
     finally:
-        resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))
+        resource.setrlimit(resource.RLIMIT_DATA, before)
 
 
 def volunteer_for_oom_killer() -> None:

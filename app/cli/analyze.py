@@ -60,7 +60,7 @@ def analyze(
     network: Network,
     input_shape: Annotated[
         Any, typer.Option(parser=_shape, metavar="SHAPE", help="With the batch first, as in 1,3,224,224.")
-    ],
+    ] = None,
     dtype: Annotated[str | None, typer.Option(help="float32, float64, float16 or bfloat16.")] = None,
     optimizer: Annotated[Any, spec_option("Whose state to count in the memory: a name, or JSON.")] = None,
     output: Annotated[
@@ -71,7 +71,11 @@ def analyze(
     as_json: AsJson = False,
 ) -> None:
     """Work out a network's shapes, parameters, cost and memory, layer by layer."""
-    request = as_body(given(network=network, input_shape=input_shape, dtype=dtype, optimizer=optimizer))
+    fields = network if isinstance(network, dict) and "network" in network else {"network": network}
+    fields |= given(input_shape=input_shape, dtype=dtype, optimizer=optimizer)
+    if "input_shape" not in fields:
+        raise typer.BadParameter("give the shape of a batch, as in 1,3,224,224", param_hint="--input-shape")
+    request = as_body(fields)
     with connect(url, key, as_json) as client:
         if output:
             client.save(output, "POST", "networks/analyze", params={"format": output.suffix[1:].lower()}, **request)

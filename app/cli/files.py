@@ -16,6 +16,8 @@ from app.cli.client import Client, Failure
 from app.cli.options import is_id
 from app.cli.terminal import Json, brief, console, say, warn_of
 
+_SMALL_BYTES = 2**20
+
 
 def is_path(source: str) -> bool:
     """Whether an argument names something on this machine. If not, it names one of the service's datasets."""
@@ -28,6 +30,10 @@ def is_path(source: str) -> bool:
 
 def _decoded(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")
+
+
+def short_name(path: Path) -> str:
+    return _decoded(path.absolute().name)
 
 
 def _visible_files(folder: Path) -> Iterator[Path]:
@@ -60,9 +66,12 @@ def as_form(client: Client, files: Sequence[tuple[str, Path]], options: Json | N
         Progress(*columns, console=screen, transient=True, disable=not screen.is_terminal) as bar,
         ExitStack() as stack,
     ):
-        parts = []
+        parts: list[tuple[str, tuple[str, bytes | BinaryIO]]] = []
         for field, path in files:
-            name = _decoded(path.absolute().name) + (".zip" if path.is_dir() else "")
+            name = _decoded(str(path)) if len(files) > 1 else short_name(path)  # a/1.png and b/1.png must differ
+            if len(files) > 1 and path.is_file() and path.stat().st_size < _SMALL_BYTES:
+                parts.append((field, (name, path.read_bytes())))  # there may be too many for a bar and a handle each
+                continue
             file = stack.enter_context(_zipped(path, bar) if path.is_dir() else path.open("rb"))
             size = file.seek(0, os.SEEK_END)
             file.seek(0)
@@ -74,9 +83,11 @@ def _describe(dataset: Json) -> str:
     if columns := dataset.get("columns"):
         types = ", ".join(f"{count} {name}" for name, count in Counter(c["type"] for c in columns).items())
         return f"{dataset['rows']:,} rows of {len(columns):,} columns ({types})"
+    if dataset["kind"] == "text":
+        return f"{dataset['characters']:,} characters in {dataset['rows']:,} lines"
     shape = f" of shape {dataset['shape']}" if dataset.get("shape") else ""
     classes = f" in {len(dataset['classes']):,} classes" if dataset.get("classes") else ""
-    return f"{dataset['rows']:,} rows{shape}{classes}"
+    return f"{dataset['rows']:,} {'images' if dataset['kind'] == 'images' else 'rows'}{shape}{classes}"
 
 
 def dataset_id(client: Client, source: str, options: Json | None = None, labels: Path | None = None) -> str:

@@ -37,7 +37,7 @@ def _print_predictions(reply: Json) -> None:
     columns["prediction"] = reply["predictions"]
     if "probabilities" in reply:
         columns["prediction"] = list(map(str, reply["predictions"]))  # a label such as 2024 is no quantity
-        columns["probability"] = [max(map(float, row)) for row in reply["probabilities"]]
+        columns["probability"] = [f"{max(map(float, row)):.3f}" for row in reply["probabilities"]]
     print_table(list(columns), zip(*(column[:_ROWS_ON_A_TERMINAL] for column in columns.values()), strict=True))
     if count > _ROWS_ON_A_TERMINAL:
         say(f"... and {count - _ROWS_ON_A_TERMINAL:,} more; --output FILE.csv writes them all")
@@ -98,11 +98,11 @@ def evaluate(
 
 def generate(
     job_id: JobId,
-    prompt: Annotated[str, typer.Argument(help="The text to go on from.")],
+    prompt: Annotated[str, typer.Argument(help="The text to go on from.")] = "",
     length: Annotated[int, typer.Option(help="Tokens to add.")] = 200,
     temperature: Annotated[float | None, typer.Option(help="Lower is safer, higher is bolder.")] = None,
     top_k: Annotated[int | None, typer.Option(help="Draw only from this many likeliest tokens.")] = None,
-    seed: int | None = None,
+    seed: Annotated[int | None, typer.Option(help="The same seed gives the same text.")] = None,
     url: Url = DEFAULT_URL,
     key: Key = None,
     as_json: AsJson = False,

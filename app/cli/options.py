@@ -47,7 +47,12 @@ def spec_option(text: str, panel: str | None = None, *names: str) -> Any:
 
 JobId = Annotated[str, typer.Argument(parser=_job_id, metavar="JOB", help="A job's id.")]
 Network = Annotated[
-    Any, typer.Argument(parser=_json, metavar="NETWORK", help="A preset such as resnet18, JSON, or a .json file.")
+    Any,
+    typer.Argument(
+        parser=_json,
+        metavar="NETWORK",
+        help="A preset such as resnet18, JSON, or a .json file. It may be a whole request.",
+    ),
 ]
 Url = Annotated[str, typer.Option(envvar="MODELMATH_URL", help="The service.", rich_help_panel="Service")]
 Key = Annotated[

@@ -1,15 +1,18 @@
 """`modelmath train`."""
 
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from app.cli.client import Client, Failure, as_body, connect, given, if_cut_short
-from app.cli.files import dataset_id, is_path
+from app.cli.files import dataset_id, is_path, short_name
 from app.cli.options import DEFAULT_URL, AsJson, Key, Labels, ReadOptions, Url, json_object, spec_option
 from app.cli.terminal import Json, print_json, say, warn_of
 from app.cli.watch import watch
+
+_LONGEST_NAME = 200
 
 
 def _data(text: str) -> Any:
@@ -34,6 +37,10 @@ def _validation(client: Client, text: str, options: Json | None) -> float | str:
 def _create(client: Client, request: Json) -> Json:
     try:
         return client.post("jobs", **as_body(request))
+    except Failure as failure:
+        if "target" not in request and failure.problem["detail"].startswith("/target"):
+            failure.add_note("Give it as --target COLUMN.")
+        raise
     except KeyboardInterrupt as interrupt:
         interrupt.add_note("The job may have been created all the same; `modelmath jobs` shows.")
         raise
@@ -48,6 +55,8 @@ def train(
     exclude: Annotated[list[str] | None, _data("A column to leave out. Repeat it for more.")] = None,
     task: Annotated[str | None, _data("classification, regression or language_model.")] = None,
     validation: Annotated[str | None, _data("A share of the rows, 0 for none, a file or a dataset's id.")] = None,
+    tokenizer: Annotated[str | None, _data("For text: char or word.")] = None,
+    context_length: Annotated[int | None, _data("For text: how many tokens the network reads.")] = None,
     options: ReadOptions = None,
     labels: Labels = None,
     network: Annotated[Any, spec_option("A preset, JSON, or a .json file.", "Training")] = None,
@@ -64,7 +73,7 @@ def train(
         Any,
         typer.Option(parser=json_object, metavar="JSON", help="A whole job, or a .json file. Options override it."),
     ] = None,
-    name: Annotated[str | None, typer.Option(help="A name to know the job by.")] = None,
+    name: Annotated[str | None, typer.Option(help="A name to know the job by. By default, the file's.")] = None,
     detach: Annotated[bool, typer.Option("--detach", help="Print the job's id, and don't wait for it.")] = False,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print the job's id, and no progress.")] = False,
     url: Url = DEFAULT_URL,
@@ -76,6 +85,7 @@ def train(
     Ctrl-C stops the watching, not the job.
     """
     request = (spec or {}) | given(target=target, exclude=exclude or None, task=task, name=name, device=device)
+    request |= given(tokenizer=tokenizer, context_length=context_length)
     request |= given(network=network, loss=loss, optimizer=optimizer, schedule=schedule)
     request |= given(epochs=epochs, batch_size=batch_size, patience=patience, seed=seed)
     if lr is not None:
@@ -84,13 +94,16 @@ def train(
     with connect(url, key, as_json) as client:
         if data is None and "dataset" not in request:
             raise Failure("give a file to train on, or a built-in dataset, as in `modelmath train digits`")
+        is_upload = data is not None and is_path(data)
+        if data and is_upload:
+            request.setdefault("name", short_name(Path(data))[:_LONGEST_NAME])
         with if_cut_short("No job was started."):
             if data is not None:
                 request["dataset"] = dataset_id(client, data, options, labels)
             if validation is not None:
                 request["validation"] = _validation(client, validation, options)
         kept = f"The upload is kept; to use it without sending it again:  modelmath train {request['dataset']} ..."
-        with if_cut_short(kept) if data and is_path(data) else nullcontext():
+        with if_cut_short(kept) if is_upload else nullcontext():
             job = _create(client, request)
         warn_of(job)
 

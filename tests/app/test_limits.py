@@ -19,6 +19,7 @@ ENDLESS = {
     "layer": {"type": "max_pool1d", "kernel_size": 500_000, "stride": 1},
     "input": {"dtype": "uint8", "shape": [1, 1, 999_999], "base64": "AAAA" * 333_333},
 }
+ULIMIT = 15 * 2**30  # less than the file pool would allow itself
 SMALL = {"layer": "relu", "input": [-1, 1]}
 LONG_REPLY = {"activation": "relu", "input": {"start": 0, "stop": 1, "count": 2_000_000}, "encoding": "base64"}
 
@@ -28,7 +29,8 @@ def tight(tmp_path_factory):
     limits = {"max_body_bytes": 2_000_000, "max_upload_bytes": 100_000, "max_dataset_bytes": 50_000}
     limits |= {"max_calculation_seconds": 2, "max_calculation_bytes": 2**28, "max_waiting_calculations": 1}
     limits |= {"max_stall_seconds": 2}
-    with running(tmp_path_factory.mktemp("data"), max_queued_jobs=1, **limits) as service:
+    command = ("prlimit", f"--data={ULIMIT}", MODELMATH, "serve")
+    with running(tmp_path_factory.mktemp("data"), command, max_queued_jobs=1, **limits) as service:
         yield service
 
 
@@ -77,9 +79,12 @@ def test_layers_past_the_limit_are_not_even_read(tight, path, rest):
     assert "MODELMATH_MAX_LAYERS" in detail
 
 
-def test_a_body_far_past_the_limit_on_numbers_is_not_even_parsed():
+def test_a_body_past_the_limit_on_numbers_is_not_even_parsed():
+    start, limits = b'{"layer": {"type": "relu"}, "input": [' + b"0," * 299_999, Limits(max_numbers=300_000)
+
+    assert parse(start + b"0]}", LayerRequest, limits).input.size == 300_000
     with pytest.raises(InvalidInput, match="MODELMATH_MAX_NUMBERS"):
-        parse(b'{"input": [' + b"[]," * 500_000, LayerRequest, Limits(max_numbers=1000))
+        parse(start + b"0, and no end", LayerRequest, limits)
 
 
 def test_a_large_job_waits_on_disk_and_not_in_memory(crowded):
@@ -161,6 +166,12 @@ def test_a_calculation_past_its_memory_is_refused(tight):
 
     assert_refused(tight.post("/v1/layers/evaluate", json=body), 422, "MAX_CALCULATION_BYTES")
     assert tight.ask("layers/evaluate", **SMALL)["output"] == [0, 1]
+
+
+def test_the_pools_keep_within_a_limit_that_the_service_was_started_under(tight):
+    tight.upload_arrays(x=np.zeros(1))
+
+    assert max(process.rlimit(psutil.RLIMIT_DATA)[0] for process in tight.descendants()) == ULIMIT
 
 
 def test_the_pool_recovers_from_losing_its_idle_processes(tight):

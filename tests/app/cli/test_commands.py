@@ -60,6 +60,7 @@ def test_the_key_comes_from_an_option_or_the_environment(locked):
         (("predict", "job_1", "iris", "--row", "{}"), "in one way"),
         (("predict", "job_1", "--row", "{"), "valid JSON"),
         (("predict", "job_1", "a.png", "b.png"), "No such file"),
+        (("analyze", "relu"), "--input-shape"),
         (("analyze", "relu", "--input-shape", "1,-2"), "isn't a shape"),
         (("analyze", "relu", "--input-shape", "1", "--output", "a.pdf"), "no format 'pdf'"),
     ],
@@ -106,6 +107,14 @@ def test_analyze_prints_each_layer_and_the_totals(modelmath):
 
     assert lines[1].split() == ["0", "conv2d", "2×64×8×8", f"{64 * 27 + 64:,}", f"{2 * 64 * 64 * 27:,}", "3×3"]
     assert modelmath.json("analyze", "resnet18", "--input-shape", "1,3,224,224")["parameter_count"] == 11_689_512
+
+
+@pytest.mark.parametrize(("name", "file_format"), [("m.safetensors", "safetensors"), ("m.ZIP", "python")])
+def test_an_exports_format_follows_from_its_name(modelmath, service, digits_job, name, file_format):
+    expected = service.get(f"/v1/jobs/{digits_job['id']}/export", params={"format": file_format}).content
+
+    assert modelmath.json("export", digits_job["id"], "-o", name) == {"path": name, "format": file_format}
+    assert (len(saved := Path(name).read_bytes()), saved[:8]) == (len(expected), expected[:8])  # a zip holds the time
 
 
 def test_a_failed_download_leaves_the_old_file(modelmath, endless_job):

@@ -1,11 +1,13 @@
 import json
 import re
+import shutil
 import signal
 from pathlib import Path
 
 import httpx
 import numpy as np
 import pytest
+from PIL import Image
 from sklearn.datasets import load_digits
 
 from app.cli import watch
@@ -28,6 +30,45 @@ def test_a_file_is_uploaded_trained_and_summed_up(modelmath, service):
     assert float(facts["accuracy"]) == pytest.approx(job["metrics"]["accuracy"], abs=1e-4)
     assert "1,797 rows of shape [64] in 10 classes" in result.stderr
     assert re.findall(r"^epoch (\d)/3", result.stderr, re.M) == ["1", "2", "3"]
+
+
+def test_a_table_is_trained_on_and_predicted(modelmath):
+    Path("sums.csv").write_text("a;colour;=sum\n" + "".join(f"{i % 9},5;red;{i % 9 + 100}\n" for i in range(200)))
+    assert "--target" in modelmath("train", "sums.csv", code=2).stderr
+
+    job = modelmath.json("train", "sums.csv", "--target", "=sum", "--exclude", "colour", "--task", "regression")
+
+    assert job["spec"]["name"] == "sums.csv"
+    from_file = list(map(float, modelmath("predict", job["id"], "sums.csv").stdout.split()[1:]))
+    assert from_file == pytest.approx([i % 9 + 100 for i in range(200)], abs=0.5)
+    assert modelmath.json("predict", job["id"], "--row", '{"a": 3.5}')["predictions"] == pytest.approx([from_file[3]])
+
+
+@pytest.mark.parametrize("source", ["pets", "pets.zip"])
+def test_images_are_trained_on_and_predicted_under_their_own_names(modelmath, source):
+    paths = [Path("pets", colour, f"{i}.png") for colour in ("red", "blue") for i in range(10)]
+    for path in paths:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (8, 8), path.parent.name).save(path)
+    shutil.make_archive("pets", "zip", ".", "pets")
+
+    job = modelmath.json("train", source, "--network", '["flatten", "linear"]', "--epochs", 5, "--lr", 0.01)
+
+    reply = modelmath.json("predict", job["id"], *paths)
+    assert reply["files"] == list(map(str, paths))
+    assert reply["predictions"] == [path.parent.name for path in paths]
+    assert modelmath.json("predict", job["id"], "pets/blue")["predictions"] == ["blue"] * 10
+
+
+def test_a_text_is_learned_and_what_it_generates_stays_text(modelmath):
+    Path("text.txt").write_text("one two \x1b[2J three\n" * 300)
+    network = json.dumps([{"type": "embedding", "embedding_dim": 16}, {"type": "gru", "hidden_size": 32}, "linear"])
+    options = ("--tokenizer", "char", "--context-length", 16, "--network", network, "--lr", 0.02, "--epochs", 20)
+    job = modelmath.json("train", "text.txt", *options)
+
+    written = modelmath("generate", job["id"], "one two", "--length", 11, "--temperature", 0).stdout
+
+    assert written == r"one two \x1b[2J three" + "\n"
 
 
 def test_options_override_a_whole_spec(modelmath):
