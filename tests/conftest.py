@@ -10,6 +10,7 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
 settings.register_profile("thorough", settings.get_profile("seeded"), derandomize=False, max_examples=400)
+settings.register_profile("fuzz", settings.get_profile("thorough"), max_examples=10_000)  # for tests/fuzz
 settings.load_profile("seeded")
 
 

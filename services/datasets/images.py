@@ -44,7 +44,7 @@ def has_image_name(name: str) -> bool:
 
 def visible_files(archive: zipfile.ZipFile) -> list[ImageFile]:
     """The files that a person put in a zip, without what their system added."""
-    entries = [entry for entry in archive.infolist() if not entry.is_dir()]
+    entries = [entry for entry in archive.infolist() if entry.filename and not entry.is_dir()]
     # Without the flag, a name is in the encoding of the machine that made the zip.
     raw = {e: e.filename.encode("cp437") for e in entries if not e.flag_bits & _UTF8_NAME and not e.filename.isascii()}
     encoding = find_encoding(b"\n".join(raw.values())) if raw else "ascii"

@@ -14,7 +14,8 @@ from services.preprocessing.spelling import as_text, trimmed
 
 
 def _choose(book: fastexcel.ExcelReader, wanted: str | int | None) -> tuple[str, list[Notice]]:
-    names = book.sheet_names
+    if not (names := book.sheet_names):
+        raise InvalidInput("the workbook has no sheets; save it again", "/file")
     if isinstance(wanted, int) and wanted <= len(names):
         return names[wanted - 1], []
     if wanted is not None:

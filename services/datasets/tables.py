@@ -17,10 +17,11 @@ from services.datasets.layout import Layout, find_layout, unique_names
 from services.datasets.sheets import read_sheet
 from services.datasets.texts import open_text
 from services.preprocessing.features import Feature, Table, find_column, take_columns
-from services.preprocessing.spelling import MISSING, DecimalMark, as_text, trimmed, without_missing
+from services.preprocessing.spelling import MISSING, DecimalMark, as_text, null_where, trimmed, without_missing
 
 _PREVIEW_ROWS, _PREVIEW_CHARACTERS = 5, 200
 _COLUMNS_THAT_SHOW_HABITS = 100
+_FARTHEST_MS = 10**15  # some 30,000 years from now
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,8 @@ def _plain(column: pl.Series) -> pl.Series:
     if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
         raise InvalidInput(f"the column {brief(name)} holds {dtype.base_type()} values; drop or flatten it", "/file")
     if dtype == pl.Date or dtype == pl.Datetime:
-        return column.dt.epoch("ms").cast(pl.Datetime("ms"))
+        moments = column.dt.epoch("ms")  # a database's "infinity" is missing, as an infinite number is
+        return null_where(moments, ~moments.is_between(-_FARTHEST_MS, _FARTHEST_MS)).cast(pl.Datetime("ms"))
     if dtype == pl.Duration:
         return column.dt.total_milliseconds() / 1000
     if dtype.is_numeric() and not (dtype.is_integer() and (column.cast(pl.Float64).abs() > 2**53).any()):

@@ -40,9 +40,13 @@ class Upload:
     path: Path
 
 
-def find_format(upload: Upload, limits: Limits) -> Format:
+def _start(upload: Upload) -> bytes:
     with upload.path.open("rb") as file:
-        start = file.read(8)
+        return file.read(8)
+
+
+def find_format(upload: Upload, limits: Limits) -> Format:
+    start = _start(upload)
     if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         with arrays.as_damage(), zipfile.ZipFile(upload.path) as archive:
             limits.check("max_dataset_bytes", sum(entry.file_size for entry in archive.infolist()))
@@ -66,7 +70,7 @@ def find_format(upload: Upload, limits: Limits) -> Format:
 
 @contextmanager
 def _member(upload: Upload, limits: Limits) -> Iterator[tuple[str, IO[bytes] | gzip.GzipFile]]:
-    if zipfile.is_zipfile(upload.path):
+    if _start(upload).startswith(b"PK"):
         with zipfile.ZipFile(upload.path) as archive, (member := visible_files(archive)[0]).open() as stream:
             yield member.name, stream
         return

@@ -12,6 +12,7 @@ from filelock import FileLock
 from sqlalchemy import URL, Connection, Engine, Row, Table, create_engine, event, make_url
 
 from schemas.base import PageQuery
+from schemas.errors import Conflict
 
 _BUSY_SECONDS = 30
 
@@ -44,12 +45,16 @@ class Database(ABC):
         """Keep other processes from setting the database up meanwhile."""
 
     def migrate(self) -> None:
-        from alembic import command, config  # only the service migrates, and workers should start at once
+        from alembic import command, config, util  # only the service migrates, and workers should start at once
 
         with self.write() as connection:
             settings = config.Config(attributes={"connection": connection})
             settings.set_main_option("script_location", "services.jobs:migrations")
-            command.upgrade(settings, "head")
+            try:
+                command.upgrade(settings, "head")
+            except util.CommandError as error:
+                detail = "a later version of modelmath has changed this database; run that one, or restore a backup"
+                raise Conflict(detail) from error
 
     def page(self, table: Table, query: PageQuery) -> tuple[Sequence[Row[Any]], str | None]:
         """Rows from newest to oldest, and the cursor of the page after them."""
