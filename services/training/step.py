@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from typing import Any
 
 import torch
-from torch import nn
+from torch import GradScaler, nn
 
 from schemas.optimizers import SgdOptimizer
 from schemas.training import JobSpec
@@ -13,6 +13,7 @@ from services.formulas.losses import Criterion
 from services.formulas.optimizers import bare_step, build_optimizer
 from services.formulas.tensors import torch_dtype
 from services.training.checkpoints import Tensors, joined, part
+from services.training.perceptron import Perceptron, is_perceptron
 
 
 def _floating_state(network: nn.Module) -> list[torch.Tensor]:
@@ -32,19 +33,39 @@ class WeightAverage:
         torch._foreach_lerp_(self._averages, self._weights, share)
 
 
+class _Autograd:
+    """Gives a batch's loss, and leaves the gradients on `parameters`."""
+
+    def __init__(self, network: nn.Module, criterion: Criterion, dtype: torch.dtype, scaler: GradScaler | None) -> None:
+        self._network, self._criterion, self._scaler = network, criterion, scaler
+        self.parameters: list[torch.Tensor] = list(network.parameters())
+        self._autocast: Any = nullcontext()
+        if dtype is not torch.float32:
+            self._autocast = torch.autocast(self.parameters[0].device.type, dtype)
+
+    def __call__(self, inputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        for parameter in self.parameters:
+            parameter.grad = None
+        with self._autocast:
+            outputs = self._network(inputs)
+        loss = self._criterion(outputs.float(), targets)
+        (self._scaler.scale(loss) if self._scaler else loss).backward()
+        return loss
+
+
 class Stepper:
     """Forward, backward, clipping and the optimizer's update, in the job's precision."""
 
     def __init__(self, network: nn.Module, criterion: Criterion, spec: JobSpec) -> None:
-        self._network, self._criterion, self._max_norm = network, criterion, spec.clip_grad_norm
-        self._parameters = list(network.parameters())
-        device = self._parameters[0].device.type
-
-        self._autocast: Any = nullcontext()
-        if spec.precision in ("bfloat16", "float16"):
-            self._autocast = torch.autocast(device, torch_dtype(spec.precision))
+        dtype, device = torch_dtype(spec.precision), next(network.parameters()).device
         # Small gradients underflow in float16, so its loss is scaled up and overflowing steps are skipped.
-        self._scaler = torch.GradScaler(device) if spec.precision == "float16" else None
+        self._scaler = GradScaler(device.type) if dtype is torch.float16 else None
+        self._backpropagate = (
+            Perceptron(network, criterion, dtype)
+            if is_perceptron(network) and not self._scaler
+            else _Autograd(network, criterion, dtype, self._scaler)
+        )
+        self._parameters, self._max_norm = self._backpropagate.parameters, spec.clip_grad_norm
         # Fused SGD leaves its momentum uninitialized when the first step is a skipped one.
         fuse = not (self._scaler and isinstance(spec.optimizer, SgdOptimizer))
         self._optimizer = build_optimizer(spec.optimizer, self._parameters, fuse)
@@ -52,11 +73,7 @@ class Stepper:
 
     def __call__(self, inputs: torch.Tensor, targets: torch.Tensor, lr: float) -> torch.Tensor:
         """Update the weights, and give the batch's loss before the update."""
-        with self._autocast:
-            outputs = self._network(inputs)
-        loss = self._criterion(outputs.float(), targets)
-        (self._scaler.scale(loss) if self._scaler else loss).backward()
-
+        loss = self._backpropagate(inputs, targets)
         self._optimizer.param_groups[0]["lr"] = lr
         with torch.no_grad():
             if self._scaler:
@@ -68,8 +85,6 @@ class Stepper:
                 self._scaler.update()
             else:
                 self._update()
-        for parameter in self._parameters:
-            parameter.grad = None
         return loss.detach()
 
     def state_dict(self) -> Tensors:

@@ -6,6 +6,7 @@ from torch import nn
 from schemas.tensors import cells
 from schemas.training import Precision
 from services.networks.tree import Plan
+from services.training.dropout import RATES, QuickDropout
 
 _MACS_PER_SAMPLE_FOR_BFLOAT16 = 200_000  # below it, the casts cost more than they save
 _MACS_PER_STEP_PER_THREAD = 2_000_000  # below it, waking a thread costs more than it saves
@@ -17,6 +18,9 @@ def tune(network: nn.Module) -> nn.Module:
     for module in list(network.modules()):
         if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
             module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        for name, child in module.named_children():
+            if type(child) is nn.Dropout and RATES[0] <= child.p <= RATES[1]:
+                module.add_module(name, QuickDropout(child.p))
         if isinstance(module, nn.Sequential):
             for i in range(len(module) - 1):
                 # The two commute, and after the pool there are fewer values to rectify.

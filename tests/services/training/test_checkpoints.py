@@ -12,7 +12,7 @@ from services.jobs.checkpoint_files import UnreadableCheckpoint, load_checkpoint
 from services.training.loop import train
 from services.training.step import Stepper
 from services.training.tuning import tune
-from tests.services.training.test_loop import Recorder, X, Y, cnn, job, training_set
+from tests.services.training.test_loop import Recorder, X, Y, cnn, job, perceptron, training_set
 
 CPU = torch.device("cpu")
 
@@ -45,9 +45,13 @@ def validate(network):
     return nn.functional.cross_entropy(network(torch.from_numpy(X)), torch.from_numpy(1 - Y)).item(), Scores()
 
 
-def outcome(spec, observer):
+def convolutional(device):
+    return cnn(device).insert(5, nn.Dropout(0.3))
+
+
+def outcome(spec, observer, make_network=convolutional):
     while True:
-        network = tune(cnn(CPU).insert(5, nn.Dropout(0.3)))
+        network = tune(make_network(CPU))
         try:
             kept = train(network, nn.CrossEntropyLoss(), training_set(CPU), validate, spec, observer)
         except Stopped:
@@ -74,12 +78,13 @@ def optimizer_types(parent=OptimizerSpec):
     ],
     ids=str,
 )
-def test_a_stopped_run_goes_on_bit_for_bit(tmp_path, options):
+@pytest.mark.parametrize("make_network", [convolutional, perceptron])
+def test_a_stopped_run_goes_on_bit_for_bit(tmp_path, options, make_network):
     stopper = Stopper(tmp_path / "checkpoint", period=3)  # an epoch has five chances, so it stops at each in turn
 
-    weights, metrics = outcome(job(**options), stopper)
+    weights, metrics = outcome(job(**options), stopper, make_network)
 
-    expected_weights, expected_metrics = outcome(job(**options), Recorder())
+    expected_weights, expected_metrics = outcome(job(**options), Recorder(), make_network)
     assert stopper.chances >= 15
     assert metrics == expected_metrics
     torch.testing.assert_close(weights, expected_weights, rtol=0, atol=0)

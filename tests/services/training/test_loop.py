@@ -44,6 +44,11 @@ def cnn(device):
     return nn.Sequential(*block, nn.Flatten(), nn.Linear(16, 2)).to(device)
 
 
+def perceptron(device):
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Flatten(), nn.Linear(72, 9), nn.ReLU(), nn.Dropout(0.3), nn.Linear(9, 2)).to(device)
+
+
 def training_set(device, resident=True):
     inputs, targets = (Feed(array, lambda block: block, device, resident) for array in (X, Y))
     return TrainingSet(inputs, targets, np.arange(ROWS), batch_sizes(ROWS, 16), seed=0)
@@ -146,10 +151,11 @@ def test_the_exact_step_of_a_nan_is_found_without_watching_each_step(device):
         run(network, device, job())
 
 
-def test_a_step_never_reads_a_value_back():
-    """The meta device holds no values, so any wait for one would raise."""
+@pytest.mark.parametrize("make_network", [cnn, perceptron])
+def test_a_step_never_reads_a_value_back(make_network):
+    """The meta device holds no values, so any wait for one would raise, and so would a stray CPU tensor."""
     meta = torch.device("meta")
-    stepper = Stepper(tune(cnn(meta)), nn.CrossEntropyLoss(), job(clip_grad_norm=1))
+    stepper = Stepper(tune(make_network(meta)), nn.CrossEntropyLoss(), job(clip_grad_norm=1))
 
     losses = [stepper(x, y, 0.01) for x, y in training_set(meta).epoch(1)]
 
