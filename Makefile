@@ -23,6 +23,7 @@ format: .venv/.dev
 bench: .venv/.dev ## Needs Debian's dataset-fashion-mnist and wrk
 	$(BIN)/python -m benchmarks.calculators
 	$(BIN)/python -m benchmarks.networks
+	$(BIN)/python -m benchmarks.limits
 	$(BIN)/python -m benchmarks.fashion_mnist
 
 faults: .venv/.dev ## Kill a service's processes 100 times while jobs run; ARGS="--seed 1" passes options
