@@ -6,7 +6,7 @@ import { askForKey, storedKey } from "./key.js";
 
 export class Problem extends Error {
   constructor({ detail, errors, status }) {
-    super(detail);
+    super(detail?.replace(/^\/file: /, "")); // the page has shown which file it is
     Object.assign(this, { status, pointer: errors?.[0]?.pointer });
   }
 }

@@ -29,16 +29,17 @@ function curlCommand(request, needsKey, made) {
   const address = made.some(({ id }) => url.includes(id))
     ? `"${substitute(url.replaceAll("$", "\\$"), made, variable)}"`
     : shell(url);
-  const body = json !== undefined && shell(pretty(json, { margin: "  ", width: 92 }));
+  const body = json !== undefined && shell(pretty(json, { margin: "  ", width: 104 }));
   const words = [
     `curl -sS --fail-with-body ${method ? `-X ${method} ` : ""}${address}`,
     needsKey && `-H "Authorization: Bearer $${KEY}"`,
     body && `-H 'Content-Type: application/json' -d ${substitute(body, made, (name) => `'${variable(name)}'`)}`,
     ...form.map(curlField),
     (saveAs || quiet) && `-o ${shell(saveAs ?? "/dev/null")}`,
+    makes && `| cut -d'"' -f4`,
   ];
   const command = words.filter(Boolean).join(" \\\n  ");
-  return makes ? `${makes.name.toUpperCase()}=$(${command} | cut -d'"' -f4)` : command;
+  return makes ? `${makes.name.toUpperCase()}=$(${command})` : command;
 }
 
 export const asCurl = (requests, needsKey) =>

@@ -83,6 +83,8 @@ export function mount({ state, save, catalog, signal }) {
     const choices = catalog[state.kind].map(({ type }) => [type, type]);
     fill(types, segments({ label: "Type", look: "chips", choices, value: state.spec.type, onchange }));
     showType();
+    const chosen = types.querySelector(":checked"); // on a phone, the types are one row that scrolls
+    requestAnimationFrame(() => chosen.scrollIntoView({ block: "nearest", inline: "center" }));
   }
 
   const kinds = select({

@@ -20,6 +20,7 @@ from tests.app.workbench.pages import (
     run_snippets,
     settle,
 )
+from tests.test_manual import ROOT
 
 CALCULATORS = ["formulas", "convolution", "optimizers", "network"]
 
@@ -130,6 +131,18 @@ def test_a_view_fits_a_phone_and_names_its_controls(service, visit, view):
     settle(page)
 
     assert_fits_a_phone(page)
+
+
+def test_the_manuals_links_open_their_views(service, visit):
+    links = re.findall(r"\[(\w+)\]\(http://localhost:8000/(#.+?)\)", (ROOT / "docs/workbench.md").read_text())
+
+    for title, fragment in links:
+        page = visit(service, fragment)
+        settle(page)
+        expect(page).to_have_title(f"{title} · modelmath")
+        expect(page.locator(".notice.error")).to_have_count(0)
+        expect(page).to_have_url(re.compile(re.escape(fragment)))
+    assert [title for title, _ in links] == page.locator("nav a").all_inner_texts()
 
 
 def test_it_asks_for_the_key_and_never_shows_it(locked, visit, tmp_path):

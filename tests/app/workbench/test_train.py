@@ -279,6 +279,20 @@ def test_a_link_to_a_job_survives_a_broken_stream_and_takes_a_drawing(service, v
         page.locator(".pad").press(key)
     settle(page)
     expect(answer(page)).to_have_text("1")
+    button(page, "Clear").click()
+    expect(answer(page)).to_have_count(0)
+
+
+def test_an_array_takes_a_sample_as_json(service, visit):
+    x = np.random.default_rng(0).normal(size=(100, 2))
+    page = visit(service, link("train", dataset=service.upload_arrays(x=x, y=3 * x), recipe={"epochs": 1}))
+    job = train(page, service)
+
+    field(page, "A sample, as JSON").fill("[1, -1]")
+    settle(page)
+
+    (expected,) = service.ask(f"jobs/{job['id']}/predict", input=[[1, -1]])["predictions"]
+    assert list(map(as_number, answer(page).inner_text().split(", "))) == pytest.approx(expected, rel=0.01)
 
 
 def test_what_is_wrong_with_a_job_is_said_before_or_after_it_runs(service, visit):
@@ -289,7 +303,7 @@ def test_what_is_wrong_with_a_job_is_said_before_or_after_it_runs(service, visit
     field(page, "Network as JSON").fill('["linnear"]')
     expect(page.locator(".picker .notice.error")).to_contain_text("Did you mean 'linear'?")
     field(page, "Network as JSON").fill('["linear"]')
-    expect(figure(page, "Parameters")).to_be_visible()
+    expect(page.locator(".tags span")).to_have_text(["linear1"])
     field(page, "Optimizer").select_option("sgd")
     field(page, "lr").fill("1e9")
     settle(page)

@@ -57,11 +57,13 @@ function sampleForm({ spec }, dataset, predict) {
 }
 
 function predictor(job, dataset, { signal, ask }) {
-  const [result, notices] = [h("div.stack.answer", { "aria-live": "polite" }), noticeBoard()];
+  const blank = h("p.quiet", "The prediction appears here.");
+  const [result, notices] = [h("div.stack.answer", { "aria-live": "polite" }, blank), noticeBoard()];
   let body, picture;
 
   async function calculate(signal) {
-    const { form } = body;
+    const { form, json } = body;
+    if (!form && !json) return void fill(result, blank);
     const reply = await send(ask("predict", body), signal);
     const file = form?.length === 1 && form[0][1];
     URL.revokeObjectURL(picture);
@@ -114,7 +116,7 @@ function confusion({ classes, confusion_matrix: matrix }) {
     const total = counts.reduce((sum, count) => sum + count) || 1;
     return [
       h("b", String(classes[index])),
-      ...counts.map((count) => h("span.heat", { "--share": count / total }, count || "·")),
+      ...counts.map((count) => h("span.heat", { "--share": count / total }, count ? whole(count) : "·")),
     ];
   });
   return h(

@@ -31,7 +31,7 @@ export function recipeForm(state, catalog, changed) {
     ...bind(state, "network", changed),
   });
   const controls = [
-    h("div.fields", amounts),
+    h("div.fields.pairs", amounts),
     select({
       label: "Task",
       choices: [["", "auto"], ...Object.entries(TASKS)],

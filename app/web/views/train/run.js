@@ -22,6 +22,12 @@ export const scores = ({ accuracy, f1, rmse, mae, r2, perplexity }) => ({
   "R²": r2 != null && number(r2, 3),
 });
 
+function spansDecades(curves) {
+  const values = curves.flatMap(({ values }) => values).filter(Number.isFinite);
+  const extreme = (pick) => values.reduce((a, b) => pick(a, b), values[0]);
+  return extreme(Math.min) > 0 && extreme(Math.max) > 100 * extreme(Math.min);
+}
+
 function drawCurves(job, epochs, losses, quality) {
   const series = (named, firstColor = 0) =>
     Object.entries(named)
@@ -31,13 +37,6 @@ function drawCurves(job, epochs, losses, quality) {
         values: epochs.map((epoch) => epoch[field]),
       }))
       .filter(({ values }) => values.some((value) => value != null));
-  const spansDecades = (curves) => {
-    const values = curves
-      .flatMap(({ values }) => values)
-      .filter(Number.isFinite)
-      .sort((a, b) => a - b);
-    return values[0] > 0 && values.at(-1) > 100 * values[0];
-  };
   const reach = MOVES[job.status] ? Math.min(job.spec.epochs, 10 * Math.floor(epochs.length / 10 + 1)) : epochs.length;
   const frame = { x: epochs.map(({ epoch }) => epoch), xLabel: "epoch", xRange: [1, Math.max(2, reach)] };
   const kept = job.status === "succeeded" && job.metrics.epoch < epochs.length;
@@ -97,7 +96,7 @@ export function runPanel(id, { signal, onjob, nameOf }) {
   );
   const path = `jobs/${encodeURIComponent(id)}`;
   const epochs = [];
-  let job, progress, offered;
+  let job, progress, offered, frame;
 
   function draw() {
     pace.textContent = story(job, progress, epochs).filter(Boolean).join(" · ");
@@ -162,7 +161,8 @@ export function runPanel(id, { signal, onjob, nameOf }) {
           if (event === "progress" && job.status === "running") progress = data;
           if (event === "status") isOver = !MOVES[data.status];
         }
-        draw();
+        cancelAnimationFrame(frame); // a long history comes in many batches
+        frame = requestAnimationFrame(draw);
         if (batch.some(({ event }) => event === "status")) refresh();
       }
     } catch (error) {

@@ -1,4 +1,4 @@
-// Ways to enter a sample by hand. Each calls `predict` with the body of a request, at once and on every change.
+// Ways to enter a sample by hand. Each calls `predict` with the body of a request, or with nothing if it is blank.
 
 import { arrows, h, set, svg } from "../../lib/dom.js";
 import { clamp, range, round } from "../../lib/numbers.js";
@@ -58,7 +58,8 @@ export function sketchPad({ shape: [, height, width], low, high }, predict) {
   function paint(inkAt) {
     cells.forEach((row, y) => row.forEach((cell, x) => set(cell, { "fill-opacity": (ink[y][x] = inkAt(x, y)) })));
     set(cursor, { x: column, y: line });
-    predict({ input: [[ink.map((row) => row.map((share) => round(low + share * (high - low), 2)))]] });
+    const pixels = ink.map((row) => row.map((share) => round(low + share * (high - low), 2)));
+    predict(ink.flat().some(Boolean) ? { input: [[pixels]] } : undefined);
   }
   const dab = (atX, atY) =>
     paint((x, y) => clamp(2.2 * (1 - Math.hypot(x + 0.5 - atX, y + 0.5 - atY) / radius), ink[y][x], 1));
@@ -87,7 +88,7 @@ export function sketchPad({ shape: [, height, width], low, high }, predict) {
   return h(
     "div.sketch",
     pad,
-    h("div.stack", h("p.quiet", "Draw here."), h("button", { onclick: () => paint(() => 0) }, "Clear")),
+    h("div.stack", h("p.quiet", "Draw on the pad."), h("button", { onclick: () => paint(() => 0) }, "Clear")),
   );
 }
 
