@@ -16,8 +16,9 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
-# These install or start things. test_deployment.py and app/test_install.py cover them, and `make test` is this suite.
-SET_UP = re.compile(r"^(make (serve|test|bench)|pip install|docker compose|modelmath serve)\b.*\n", re.M)
+# These install, start or measure things. app/test_install.py runs the ways to serve, and test_deployment.py reads
+# the compose file.
+SET_UP = re.compile(r"^(make|pip install|docker compose|modelmath serve)\b.*\n", re.M)
 
 
 def blocks(page, *languages):

@@ -52,8 +52,16 @@ def test_an_installed_service_trains_in_a_folder_with_clashing_names(repository,
     assert run(environment / "bin/python", "-Ic", "import app; print(app.__file__)").startswith(str(packages))
 
 
-def test_uvicorn_serves_a_checkout(tmp_path):
-    with running(tmp_path, command=(sys.executable, "-m", "uvicorn", "app.main:app"), cwd=ROOT) as service:
+MAKE_SERVE = f'exec make --old-file .venv/.service serve BIN="{Path(MODELMATH).parent}" ARGS="$*"'
+
+
+@pytest.mark.parametrize(
+    "command",
+    [(sys.executable, "-m", "uvicorn", "app.main:app"), ("sh", "-c", MAKE_SERVE, "sh")],
+    ids=["uvicorn", "make"],
+)
+def test_a_checkout_serves(tmp_path, command):
+    with running(tmp_path, command, cwd=ROOT) as service:
         assert service.train(dataset="iris", epochs=1)["attempts"] == 1
 
 
