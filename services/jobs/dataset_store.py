@@ -1,5 +1,6 @@
 """Datasets: a description in the database, and files in storage."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from sqlalchemy import Connection, or_, select
@@ -7,7 +8,7 @@ from ulid import ULID
 
 from schemas.base import Page, PageQuery, brief
 from schemas.datasets import Contents, Dataset, UploadOptions
-from schemas.errors import Conflict, InvalidInput, NotFound
+from schemas.errors import Conflict, InvalidInput, NotFound, Unavailable
 from schemas.jobs import ACTIVE
 from schemas.limits import Limits
 from schemas.training import JobRequest
@@ -89,5 +90,6 @@ class DatasetStore:
             if job_id := connection.scalar(select(jobs.c.id).where(uses_it, jobs.c.status.in_(ACTIVE))):
                 raise Conflict(f"{job_id} still needs this dataset; wait for it to finish, or cancel it")
             connection.execute(datasets.delete().where(datasets.c.id == dataset_id))
-            mark_for_sweep(connection, dataset_folder(dataset_id), 0)  # in case this process dies now
-        self._storage.remove(dataset_folder(dataset_id))
+            mark_for_sweep(connection, dataset_folder(dataset_id), 0)
+        with suppress(Unavailable):  # the mark sees to it then, and if this process dies now
+            self._storage.remove(dataset_folder(dataset_id))

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -10,7 +11,7 @@ from ulid import ULID
 
 from schemas.base import Page, PageQuery
 from schemas.datasets import Dataset
-from schemas.errors import Conflict, InvalidInput
+from schemas.errors import Conflict, InvalidInput, Unavailable
 from schemas.jobs import ACTIVE, Job, JobMetrics, Status
 from schemas.limits import Limits
 from schemas.training import JobRequest, Progress
@@ -153,8 +154,9 @@ class JobStore:
             if (status := find_job(connection, job_id, lock=True).status) in ACTIVE:
                 raise Conflict(f"the job is {status}; cancel it first")
             connection.execute(jobs.delete().where(jobs.c.id == job_id))
-            mark_for_sweep(connection, job_folder(job_id), 0)  # in case this process dies now
-        self._storage.remove(job_folder(job_id))
+            mark_for_sweep(connection, job_folder(job_id), 0)
+        with suppress(Unavailable):  # the mark sees to it then, and if this process dies now
+            self._storage.remove(job_folder(job_id))
 
     def metrics(self, job_id: str) -> JobMetrics:
         with self._database.read() as connection:

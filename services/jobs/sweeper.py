@@ -4,6 +4,7 @@ Whoever may leave files behind first marks their folder, in the database. Only m
 service that is pointed at the wrong storage deletes nothing.
 """
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -16,6 +17,8 @@ from services.jobs.database import Database, clock
 from services.jobs.rounds import Rounds
 from services.jobs.tables import datasets, jobs, sweeps
 from services.storage import Storage
+
+log = logging.getLogger(__name__)
 
 _FOLDERS_PER_ROUND = 100
 
@@ -78,7 +81,11 @@ class Sweeper:
         with self._database.write() as connection:  # from here on, none of these can be put off or lifted
             marks = _due(connection)
         for mark in marks:
-            self._clear(mark.folder)
+            try:
+                self._clear(mark.folder)
+            except OSError as error:  # one folder that can't be cleared must not hold up the rest
+                log.warning("could not clear %s, and will try again in an hour: %s", mark.folder, error)
+                self.mark(mark.folder, 3600)
             with self._database.write_rows() as connection:
                 connection.execute(sweeps.delete().where(sweeps.c.number == mark.number))
 

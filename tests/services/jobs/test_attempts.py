@@ -306,3 +306,14 @@ def test_only_marked_files_that_nothing_names_are_swept(stores):
 
     assert {key for key in kept | litter if stores.storage.local_path(key).exists()} == kept
     assert stores.storage.keys_in("datasets/iris")
+
+
+def test_a_folder_that_cannot_be_cleared_holds_up_no_other(stores):
+    for key in ("datasets/ds_a_file_and_no_folder", "datasets/ds_litter/x.npy"):
+        with stores.storage.write(key) as file:
+            file.write(b"-")
+        stores.sweeper.mark(key.removesuffix("/x.npy"), 0)
+
+    stores.sweeper.sweep()
+
+    assert stores.storage.keys_in("datasets/ds_litter") == []

@@ -25,9 +25,11 @@ CNN = {
 LSTM = {
     "network": [
         {"type": "embedding", "embedding_dim": 8},
-        {"type": "lstm", "hidden_size": 16, "num_layers": 2, "dropout": 0.2, "output": "last"},
+        {"type": "lstm", "hidden_size": 16, "num_layers": 2, "dropout": 0.2},
         "linear",
     ],
+    "tokenizer": "char",
+    "context_length": 12,
     "epochs": 30,
 }
 RECIPE = {"optimizer": "adam", "schedule": "cosine", "average": "ema", "batch_size": 16, "device": "cpu"}
@@ -70,8 +72,8 @@ def test_a_job_that_is_killed_and_paused_ends_bit_for_bit_like_an_undisturbed_on
             wait_until(lambda: all(map(is_gone, old_processes)))
             return stack.enter_context(running(tmp_path, checkpoint_seconds=checkpoint_seconds, lease_seconds=3600))
 
-        service, tokens = restart([]), np.random.default_rng(0).integers(1, 20, (1500, 12))
-        dataset = "digits" if design is CNN else service.upload_arrays(x=tokens, y=tokens[:, -2] % 3)
+        service, text = restart([]), " ".join(np.random.default_rng(0).choice(["one", "two", "three"], 3500))
+        dataset = "digits" if design is CNN else service.upload(file=("words.txt", text))["id"]
         body = design | RECIPE | {"dataset": dataset}
         job_id = service.ask("jobs", **body)["id"]
 
