@@ -1,10 +1,13 @@
+import tempfile
+from pathlib import Path
+
 import pytest
 import s3fs
 import torch
 from hypothesis import HealthCheck, settings
 
 from tests.live import running
-from tests.servers import postgres_server, s3_server
+from tests.servers import S3, Postgres
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -48,19 +51,20 @@ def digits_job(service):
 
 @pytest.fixture(scope="session")
 def postgres():
-    with postgres_server() as server:
+    # As root, it runs as a user who can't enter pytest's own folders.
+    with tempfile.TemporaryDirectory() as folder, Postgres(Path(folder)) as server:
         yield server
 
 
 @pytest.fixture(scope="session")
 def s3(tmp_path_factory):
-    with s3_server(tmp_path_factory.mktemp("s3")) as environment:
-        yield environment
+    with S3(tmp_path_factory.mktemp("s3")) as server:
+        yield server
 
 
 @pytest.fixture
 def bucket(s3, monkeypatch):
     """Points this process at the S3 server, and gives a client for it."""
-    for name, value in s3.items():
+    for name, value in s3.environment.items():
         monkeypatch.setenv(name, value)
     return s3fs.S3FileSystem(use_listings_cache=False)

@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -42,12 +42,32 @@ def _started(command, is_up, ending=signal.SIGKILL, **options):
             process.send_signal(ending)
 
 
-class Postgres:
+class Restartable:
+    """A server that runs within its `with` block, and that a test may take away for a while."""
+
+    def __enter__(self):
+        self._running = self._start()
+        self._running.__enter__()
+        return self
+
+    def __exit__(self, *error):
+        self._running.__exit__(*error)
+
+    @contextmanager
+    def away(self):
+        self.__exit__(None, None, None)
+        try:
+            yield
+        finally:
+            self.__enter__()
+
+
+class Postgres(Restartable):
     def __init__(self, folder):
         initdb = _program("initdb", "Debian's postgresql", *sorted(Path("/usr/lib/postgresql").glob("*/bin"))[-1:])
         self._programs, self._data = Path(initdb).resolve().parent, folder / "data"
         self._options = {"user": "nobody" if os.geteuid() == 0 else None, "cwd": folder}  # it refuses to run as root
-        self.port, self.password, self._running = free_port(), secrets.token_hex(), ExitStack()
+        self.port, self.password = free_port(), secrets.token_hex()
         (folder / "password").write_text(self.password)
         if self._options["user"]:
             shutil.chown(folder, self._options["user"])
@@ -67,59 +87,47 @@ class Postgres:
         with suppress(psycopg.OperationalError), psycopg.connect(self.url("postgres")):
             return True
 
-    def start(self):
+    def _start(self):
         command = [self._programs / "postgres", "-D", self._data, "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
-        self._running.enter_context(_started(command, self._is_up, signal.SIGINT, **self._options))
-
-    def stop(self):
-        self._running.close()
+        return _started(command, self._is_up, signal.SIGINT, **self._options)
 
 
-@contextmanager
-def postgres_server():
-    with tempfile.TemporaryDirectory() as folder:
-        server = Postgres(Path(folder))
-        server.start()
-        try:
-            yield server
-        finally:
-            server.stop()
+class S3(Restartable):
+    """In its `environment`, a client finds the bucket `modelmath`, and looks nowhere else."""
 
+    def __init__(self, folder):
+        self._weed, self._folder = _program("weed", "conda-forge's seaweedfs"), folder
+        keys = {"accessKey": "test", "secretKey": secrets.token_hex()}
+        identity = {"name": "test", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
+        (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        parts = ("master", "volume", "filer", "s3")
+        self._ports = {f"{part}.port{kind}": free_port() for part in parts for kind in ("", ".grpc")}
+        self.environment = {
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self._ports['s3.port']}",
+            "AWS_ACCESS_KEY_ID": keys["accessKey"],
+            "AWS_SECRET_ACCESS_KEY": keys["secretKey"],
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+            "NO_PROXY": "127.0.0.1",
+            "no_proxy": "127.0.0.1",
+        }
 
-@contextmanager
-def s3_server(folder):
-    """Gives the environment in which a client finds the bucket `modelmath`, and looks nowhere else."""
-    weed = _program("weed", "conda-forge's seaweedfs")
-    keys = {"accessKey": "test", "secretKey": secrets.token_hex()}
-    identity = {"name": "test", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    parts = ("master", "volume", "filer", "s3")
-    ports = {f"{part}.port{kind}": free_port() for part in parts for kind in ("", ".grpc")}
-    options = ports | {"ip": "127.0.0.1", "ip.bind": "127.0.0.1", "s3.port.iceberg": 0, "master.telemetry": "false"}
-    options |= {"master.telemetry.url": "http://127.0.0.1:9", "master.volumeSizeLimitMB": 256, "volume.max": 32}
-    options |= {"dir": ".", "s3.config": "s3.json", "filer.localSocket": "filer.sock", "s3.localSocket": "s3.sock"}
-    options |= {"master.electionTimeout": "1s", "volume.minFreeSpace": "100MiB"}
-    environment = {
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3.port']}",
-        "AWS_ACCESS_KEY_ID": keys["accessKey"],
-        "AWS_SECRET_ACCESS_KEY": keys["secretKey"],
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_CONFIG_FILE": os.devnull,
-        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-        "NO_PROXY": "127.0.0.1",
-        "no_proxy": "127.0.0.1",
-    }
-
-    def has_bucket():
+    def _has_bucket(self):
         with suppress(httpx.TransportError), httpx.Client(trust_env=False, timeout=60) as client:
-            client.get(environment["AWS_ENDPOINT_URL"])
-            first_file = f"http://127.0.0.1:{ports['filer.port']}/buckets/modelmath/ready"
+            client.get(self.environment["AWS_ENDPOINT_URL"])
+            first_file = f"http://127.0.0.1:{self._ports['filer.port']}/buckets/modelmath/ready"
             return client.put(first_file, content=b"ready").is_success
 
-    command = [weed, "server", "-s3", *(f"-{name}={value}" for name, value in options.items())]
-    with _started(command, has_bucket, cwd=folder, env={"HOME": str(folder)}):
-        yield environment
+    def _start(self):
+        options = self._ports | {"ip": "127.0.0.1", "ip.bind": "127.0.0.1", "s3.port.iceberg": 0}
+        options |= {"master.telemetry": "false", "master.telemetry.url": "http://127.0.0.1:9"}
+        options |= {"master.volumeSizeLimitMB": 256, "volume.max": 32, "volume.minFreeSpace": "100MiB"}
+        options |= {"dir": ".", "s3.config": "s3.json", "filer.localSocket": "filer.sock", "s3.localSocket": "s3.sock"}
+        options |= {"master.electionTimeout": "1s"}
+        command = [self._weed, "server", "-s3", *(f"-{name}={value}" for name, value in options.items())]
+        return _started(command, self._has_bucket, cwd=self._folder, env={"HOME": str(self._folder)})
 
 
 _RAY_HOST = """

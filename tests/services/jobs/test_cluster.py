@@ -9,7 +9,7 @@ import psutil
 import pytest
 import torch
 
-from tests.live import running, wait_until
+from tests.live import npz, running, wait_until
 from tests.servers import ray_server
 from tests.stored.make_folder import CORPUS, ROWS, images, table
 
@@ -20,7 +20,7 @@ ENDLESS = {"dataset": "iris", "epochs": 1_000_000}
 
 @pytest.fixture(scope="module")
 def ray(s3):
-    with ray_server(s3) as cluster:
+    with ray_server(s3.environment) as cluster:
         yield cluster
 
 
@@ -120,20 +120,24 @@ def test_ray_places_jobs_by_their_gpus(api):
     api.ask(f"jobs/{holder}/cancel")
 
 
-def test_a_job_rides_out_a_restart_of_the_database(api, postgres, ray):
-    job_id = api.ask("jobs", **ENDLESS, device="cpu")["id"]
-    api.wait_for_progress(job_id)
+def test_a_job_rides_out_restarts_of_the_database_and_the_storage(api, postgres, s3, ray):
+    def wait_for_a_checkpoint():
+        step = api.job(job_id)["checkpoint_step"]
+        wait_until(lambda: api.job(job_id)["checkpoint_step"] != step)
 
-    postgres.stop()
-    try:
+    job_id, file = api.ask("jobs", **ENDLESS, device="cpu")["id"], npz(x=np.eye(4))
+    wait_for_a_checkpoint()
+
+    with postgres.away():
         replies = [api.get(path) for path in ("/readyz", f"/v1/jobs/{job_id}", "/healthz")]
         wait_until(lambda: "could not do its round" in api.log_path.read_text())
-    finally:
-        postgres.start()
+    wait_for_a_checkpoint()
+    with s3.away():
+        replies.append(api.post("/v1/datasets", files={"file": file}))
+    wait_for_a_checkpoint()
 
-    assert [reply.status_code for reply in replies] == [503, 503, 200]
-    step = api.job(job_id)["checkpoint_step"] or 0
-    wait_until(lambda: (api.job(job_id)["checkpoint_step"] or 0) > step)
+    assert [reply.status_code for reply in replies] == [503, 503, 200, 503]
+    assert api.upload(file=file)["rows"] == 4
     assert api.ask(f"jobs/{job_id}/cancel")["attempts"] == 1
     assert postgres.password not in api.log_path.read_text() + replies[1].text
     wait_until(lambda: not ray.trainers())
