@@ -1,5 +1,6 @@
 """Zips of images. A zip is read where it is, and never unpacked to disk."""
 
+import io
 import math
 import tempfile
 import warnings
@@ -47,7 +48,7 @@ def visible_files(archive: zipfile.ZipFile) -> list[ImageFile]:
     entries = [entry for entry in archive.infolist() if entry.filename and not entry.is_dir()]
     # Without the flag, a name is in the encoding of the machine that made the zip.
     raw = {e: e.filename.encode("cp437") for e in entries if not e.flag_bits & _UTF8_NAME and not e.filename.isascii()}
-    encoding = find_encoding(b"\n".join(raw.values())) if raw else "ascii"
+    encoding = find_encoding(io.BytesIO(b"\n".join(raw.values()))) if raw else "ascii"
     files = []
     for entry in entries:
         name = (raw[entry].decode(encoding, "replace") if entry in raw else entry.filename).replace("\\", "/")

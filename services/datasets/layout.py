@@ -13,7 +13,7 @@ from schemas.datasets import UploadOptions
 from schemas.errors import InvalidInput
 from services.datasets.grid import Grid, too_many_cells
 from services.preprocessing.features import Table, fold
-from services.preprocessing.spelling import MISSING
+from services.preprocessing.spelling import MISSING, NO_VALUE
 
 Row = tuple[str | None, ...]
 
@@ -57,7 +57,8 @@ class _Head:
             self._valued += [column] * (kinds.count(True) > 4 * kinds.count(False))
 
     def _is_value(self, cell: str | None) -> bool | None:
-        return None if cell is None or cell.lower() in self._missing else bool(_VALUE.fullmatch(cell))
+        is_missing = cell is None or cell.lower() in self._missing or re.match(NO_VALUE, cell)
+        return None if is_missing else bool(_VALUE.fullmatch(cell or ""))
 
     def has_words_for_values(self, index: int, share: float = 0) -> bool:
         """Whether a row has words in over this share of the places where the others have numbers or dates."""
@@ -188,7 +189,7 @@ def _decoration(grid: Grid) -> pl.Series:
     cells = grid.cells
     filled = cells.select(pl.sum_horizontal(pl.all().is_not_null())).to_series()
     first = cells.to_series(0)
-    found = (filled == 0) | ((filled == 1) & first.str.contains("^# ") & (cells.width > 1))
+    found = (filled == 0) | ((filled == 1) & first.str.contains("^(# |sep=.?$)") & (cells.width > 1))
     maybe_rules = first.str.contains("^:?[-=_]{3,}:?$").arg_true()
     rules = cells[maybe_rules].select(pl.all_horizontal(pl.all().str.contains("^:?[-=_]+:?$").fill_null(True)))
     return found.fill_null(False).scatter(maybe_rules, rules.to_series())

@@ -1,29 +1,41 @@
 """Files of plain text."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain, filterfalse, islice
 from pathlib import Path
-from typing import TextIO
+from typing import IO, TextIO
 
-import charset_normalizer
+import chardet
 
 from schemas.base import brief
 from schemas.datasets import Contents, UploadOptions
 from schemas.errors import InvalidInput
 
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252"]
+_WORD, _TELLING_LINES = re.compile(rb"[0-9@-\xff]+"), 2000
 _PREVIEW_LINES, _PREVIEW_CHARACTERS = 8, 1000
 
 
-def find_encoding(data: bytes) -> str:
-    found = charset_normalizer.from_bytes(data, steps=32, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    if found is None:
+def _telling_words(file: IO[bytes]) -> bytes:
+    """The distinct words that aren't ASCII. Among a table's numbers, they would be too few to judge by."""
+    lines = islice(filterfalse(bytes.isascii, file), _TELLING_LINES)
+    words = filterfalse(bytes.isascii, chain.from_iterable(map(_WORD.findall, lines)))
+    return b" ".join(dict.fromkeys(words))
+
+
+def find_encoding(file: IO[bytes]) -> str:
+    head = file.read(4096)
+    file.seek(0)
+    sample = head if b"\0" in head else _telling_words(file)  # in UTF-16, every character tells
+    if (found := chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]) is None:
         raise InvalidInput(
-            f"the file starts with {data[:8]!r}, and is not text in UTF-8, UTF-16, GBK or Windows-1252. Name its "
+            f"the file starts with {head[:8]!r}, and is not text in UTF-8, UTF-16, GBK or Windows-1252. Name its "
             "`encoding`, or send CSV, TSV, xlsx, Parquet, a zip of images, NPZ or IDX",
             "/file",
         )
-    return "utf_8_sig" if found.encoding == "utf_8" and found.bom else found.encoding
+    return found.lower()
 
 
 @contextmanager

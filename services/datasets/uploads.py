@@ -103,7 +103,8 @@ def unwrapped(upload: Upload, limits: Limits) -> Iterator[tuple[Upload, Format]]
 
 def _read_text(upload: Upload, request: tables.TableRequest) -> tuple[Contents, Data]:
     given = request.options.model_dump().keys()
-    options = request.found(encoding=request.options.encoding or find_encoding(upload.path.read_bytes())).options
+    with upload.path.open("rb") as raw:
+        options = request.found(encoding=request.options.encoding or find_encoding(raw)).options
     with open_text(upload.path, options.encoding) as file:
         delimiter, is_regular = find_delimiter(file)
     says_table = PurePosixPath(upload.name.strip()).suffix.lower() in (".csv", ".tsv") or given & _TABLE_OPTIONS

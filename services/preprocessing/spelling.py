@@ -10,7 +10,7 @@ DecimalMark = Literal[".", ","]
 
 MISSING = ("na", "n/a", "?", "nan", "null", "#n/a")
 # Where a number or a date is expected, these can only mean that there is none.
-_NO_VALUE = r"(?i)^(none|nil|nat|<na>|n\.a\.?|\\n|[-–—.]+|[-+]?(inf|infinity|∞)|#[a-z/0]+[!?])$"
+NO_VALUE = r"(?i)^(none|nil|nat|<na>|n\.a\.?|\\n|[-–—.]+|[-+]?(inf|infinity|∞)|#[a-z/0]+[!?])$"
 _LARGEST_NUMBER = 1e100  # its square still fits a float64
 
 _MOMENT = (
@@ -53,7 +53,7 @@ def unread(cells: pl.Series, values: pl.Series) -> pl.Series:
     """The positions of the cells that hold something, but gave no value."""
     positions = (values.is_null() & cells.is_not_null()).arg_true()
     left = without_missing(cells.gather(positions), MISSING)
-    return positions.filter(~left.str.contains(_NO_VALUE))
+    return positions.filter(~left.str.contains(NO_VALUE))
 
 
 def plain_numbers(cells: pl.Series) -> pl.Series:

@@ -61,7 +61,8 @@ def _onednn(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
 class _Linear:
     def __init__(self, weights: list[Tensor], gradients: list[Tensor], is_first: bool) -> None:
         self._weight, self._weight_gradient, self._transposed = weights[0], gradients[0], weights[0].T
-        self._bias, self._bias_gradient = (weights[1], gradients[1]) if weights[1:] else (None, None)
+        self._bias = weights[1] if weights[1:] else None
+        self._bias_gradient = gradients[-1]
         self._is_first = is_first
         has_onednn = weights[0].is_cpu and weights[0].dtype is torch.float32 and torch.backends.mkldnn.is_available()
         self._rows_for_onednn = _MACS_FOR_ONEDNN / weights[0].numel() if has_onednn else torch.inf

@@ -119,6 +119,23 @@ def test_chinese_is_read_in_its_usual_encodings(encoding):
     assert [column.type for column in contents.columns] == ["text", "category"]
 
 
+@pytest.mark.parametrize(
+    ("encoding", "word"),
+    [
+        *(("gbk", word) for word in ("男", "北京")),
+        *(("cp1252", word) for word in ("Größe", "ação", "Müller", "it’s", "25 °C")),
+        ("utf-8", "Rië Lîgä-Naçgüdé"),
+    ],
+)
+@pytest.mark.parametrize("every", [1, 1000])
+def test_a_few_words_among_many_numbers_show_the_encoding(encoding, word, every):
+    rows = [[str(i * i), "0.25", word if i % every == every // 2 else "x"] for i in range(3000)]
+
+    _, table = read(written(rows, ["a", "b", "c"]).encode(encoding), types={"c": "category"})
+
+    assert set(table["c"]) - {"x"} == {word}
+
+
 def test_every_line_is_a_row_or_is_counted():
     for form in ("title and gap", "empty rows", "total"):
         contents, _ = read(SAME[form])
@@ -137,6 +154,8 @@ def test_a_table_without_a_header_gets_numbered_columns():
     ("content", "expected"),
     [
         ("weight\n1.5\n2\n3\n", {"weight": [1.5, 2, 3]}),
+        ("sep=,\n1,2\n3,4\n", {"column_1": [1, 3], "column_2": [2, 4]}),
+        ("a,b\n#DIV/0!,x\n1,y\n2,x\n3,y\n", {"a": [None, 1, 2, 3], "b": ["x", "y", "x", "y"]}),
         ("1.5\n2\n3\n", {"column_1": [1.5, 2, 3]}),
         ("note\nfine, thanks\nbad\nso so\n", {"note": ["fine, thanks", "bad", "so so"]}),
         ('a,b\n1,"two\nlines"\n2,"x ""y"""\n', {"a": [1, 2], "b": ["two\nlines", 'x "y"']}),
