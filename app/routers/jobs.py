@@ -136,8 +136,23 @@ class EventStream(StreamingResponse):
     media_type = "text/event-stream"
 
 
+_EVENT = {
+    "type": "object",
+    "properties": {
+        "id": {"type": "string", "description": "Its number, from 1."},
+        "event": {"enum": ["status", "progress", "epoch"]},
+        "data": {"type": "string", "contentMediaType": "application/json"},
+    },
+}
+
+
 # The dependency gives an unknown job its 404 before the stream starts.
-@router.get("/{job_id}/events", response_class=EventStream, dependencies=[Depends(get_job)])
+@router.get(
+    "/{job_id}/events",
+    response_class=StreamingResponse,  # one with a media type would be documented as a string
+    responses={200: {"content": {EventStream.media_type: {"itemSchema": _EVENT}}}},
+    dependencies=[Depends(get_job)],
+)
 async def stream_job_events(
     job_id: str, request: Request, last_event_id: Annotated[int, Header(ge=0, le=MAX_SIZE)] = 0
 ) -> EventStream:

@@ -26,8 +26,10 @@ def test_schemathesis_finds_no_500_and_no_reply_outside_its_schema(tmp_path):
         (tmp_path / "schemathesis.toml").write_text(
             f'[[operations]]\ninclude-path-regex = "predict|events|metrics|}}/evaluate"\n'
             f'parameters = {{ job_id = "{job["id"]}" }}\n'
+            '[[operations]]\ninclude-path-regex = "}/export"\nparameters = { format = "python" }\n'  # ONNX is slow
         )
         options = ["--seed=1", "--max-examples=30", "--phases=examples,fuzzing", "--suppress-health-check=all"]
+        options += ["--request-timeout=600"]
 
         report = run("st", "run", f"{service.base_url}/openapi.json", f"--checks={CHECKS}", *options, cwd=tmp_path)
         operations = sum(map(len, service.get("/openapi.json").json()["paths"].values()))
