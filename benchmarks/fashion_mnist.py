@@ -24,6 +24,8 @@ from services.networks.build import build
 from services.networks.plan import plan
 from tests.live import running
 
+FOLDER = Path("/usr/share/datasets/fashion-mnist")
+
 
 def published_files(folder, split):
     return {"file": folder / f"{split}-images-idx3-ubyte.gz", "labels": folder / f"{split}-labels-idx1-ubyte.gz"}
@@ -43,10 +45,14 @@ def through_http(folder, device):
         return job, seconds, service.ask(f"jobs/{job['id']}/evaluate", dataset=test["id"])["accuracy"]
 
 
-def load(folder, split):
+def read_split(folder, split):
     images, labels = (gzip.decompress(path.read_bytes()) for path in published_files(folder, split).values())
-    x = torch.tensor(np.frombuffer(images, np.uint8, offset=16)).view(-1, 1, 28, 28).float()
-    return TensorDataset((x - 72.9) / 90.0, torch.tensor(np.frombuffer(labels, np.uint8, offset=8)).long())
+    return np.frombuffer(images, np.uint8, offset=16).reshape(-1, 1, 28, 28), np.frombuffer(labels, np.uint8, offset=8)
+
+
+def load(folder, split):
+    x, y = map(torch.tensor, read_split(folder, split))
+    return TensorDataset((x - 72.9) / 90.0, y.long())
 
 
 @torch.no_grad()
@@ -95,7 +101,7 @@ def plain_loop(folder, job):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
+    parser.add_argument("--data", type=Path, default=FOLDER)
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
     if not options.data.is_dir():
