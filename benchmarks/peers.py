@@ -1,7 +1,7 @@
 """The trainers that a user would pick instead, as their own manuals use them.
 
-Each takes a network, rows that are already scaled and in memory, and a batch size. It gives a call that trains one epoch
-with Adam at its default rate, and returns that epoch's mean loss.
+Each takes a network, rows that are already scaled and in memory, and a batch size. It gives a call that trains one
+epoch with Adam at its default rate, and returns that epoch's mean loss.
 """
 
 import logging
@@ -13,7 +13,10 @@ from torch.utils.data import DataLoader, TensorDataset
 
 
 def data_loader_loop(network, x, y, batch_size, device):
-    loader, optimizer = DataLoader(TensorDataset(x, y), batch_size, shuffle=True), torch.optim.Adam(network.parameters())
+    loader, optimizer = (
+        DataLoader(TensorDataset(x, y), batch_size, shuffle=True),
+        torch.optim.Adam(network.parameters()),
+    )
     network.to(device)
 
     def epoch():

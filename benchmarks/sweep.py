@@ -44,7 +44,9 @@ def table(rows):
     """Eight numbers with gaps, three categories, a date and an id; `y` follows from them."""
     x = random.normal(size=(8, rows)).round(4)
     columns = {"id": np.arange(rows)} | {f"x{i}": np.where(x[i] > 2.5, np.nan, x[i]) for i in range(8)}
-    columns |= {f"c{kinds}": np.char.add("kind ", random.integers(kinds, size=rows).astype(str)) for kinds in (2, 9, 40)}
+    columns |= {
+        f"c{kinds}": np.char.add("kind ", random.integers(kinds, size=rows).astype(str)) for kinds in (2, 9, 40)
+    }
     columns |= {"day": np.datetime64("2020-01-01") + random.integers(1500, size=rows)}
     return pl.DataFrame(columns | {"y": np.where(x[0] * x[1] > 0, "yes", "no")}).fill_nan(None)
 
@@ -190,7 +192,12 @@ def command_cases(service, folder):
     job = service.train(dataset=service.upload(file=saved(1000, "csv"))["id"], target="y", epochs=1)["id"]
     yield Case("modelmath train", 100, 10_000, lambda n: command("train", csv(n), "--target", "y", "--epochs", "1"))
     yield Case("modelmath predict", 10, 10_000, lambda n: command("predict", job, csv(n)))
-    for words in (["--help"], ["jobs"], ["export", job, "--force"], ["analyze", "resnet50", "1,3,224,224"]):
+    for words in (
+        ["--help"],
+        ["jobs"],
+        ["export", job, "--output", "model.zip"],
+        ["analyze", "resnet50", "--input-shape", "1,3,224,224"],
+    ):
         yield Case(f"modelmath {words[0]}", 1, 0, lambda _, words=words: command(*words))
     yield Case("modelmath serve, start and stop", 1, 0, lambda _: start)
 
@@ -207,7 +214,11 @@ def measure(service, case):
         cells.append(f"{seconds[-1] * 1e3:9.1f}")
     growth = seconds[2] / seconds[1] if case.large else 1
     if case.large:
-        cells += [f"{10 * case.large / seconds[2]:12,.0f}", f"{mebibytes[1]:6.0f}{mebibytes[2]:6.0f}", f"{growth:6.1f}×"]
+        cells += [
+            f"{10 * case.large / seconds[2]:12,.0f}",
+            f"{mebibytes[1]:6.0f}{mebibytes[2]:6.0f}",
+            f"{growth:6.1f}×",
+        ]
     print(f"{case.name:32} {case.large or '':>8}", *cells, flush=True)
     return growth
 

@@ -106,7 +106,13 @@ def compare(service, work, options):
     """Print a workload's table, and give our ratio to the fastest peer."""
     (x, y), count = rows(work.shape), work.shape[0]
     body = {"dataset": service.upload_arrays(x=x, y=y), "network": work.network, "batch_size": work.batch_size}
-    body |= {"optimizer": "adam", "validation": 0, "epochs": 3, "device": options.device, "precision": options.precision}
+    body |= {
+        "optimizer": "adam",
+        "validation": 0,
+        "epochs": 3,
+        "device": options.device,
+        "precision": options.precision,
+    }
     (seconds_per_sample, _, _), spec = run_ours(service, body, count)
     body["epochs"] = int(1.4 * LEAST_SECONDS / seconds_per_sample / count) + 1
 

@@ -6,6 +6,7 @@ import math
 import reprlib
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
+from itertools import islice
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import (
@@ -90,6 +91,15 @@ _brief.maxlevel, _brief.maxstring = 2, 60
 def brief(value: object) -> str:
     """Quote a user's value in a message, however large it is."""
     return _brief.repr(value).encode(errors="replace").decode()
+
+
+def listed(values: Iterable[object]) -> str:
+    """Quote the first few of a user's values in a message.
+
+    >>> listed(["a", "b"]), listed(range(99))
+    ("'a', 'b'", '0, 1, 2, 3, 4, 5, ...')
+    """
+    return brief(list(islice(values, _brief.maxlist + 1)))[1:-1]
 
 
 def fold(name: str) -> str:

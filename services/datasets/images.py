@@ -16,7 +16,7 @@ from typing import IO
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
-from schemas.base import Notice, brief
+from schemas.base import Notice, listed
 from schemas.datasets import MAX_CLASSES, Contents, UploadOptions
 from schemas.errors import InvalidInput
 from schemas.limits import Limits
@@ -122,9 +122,9 @@ def images_in(archive: zipfile.ZipFile) -> tuple[list[ImageFile], list[Notice]]:
     files = visible_files(archive)
     others = [file.name for file in files if not has_image_name(file.name)]
     if len(others) == len(files):
-        detail = f"the zip holds no images, only {brief(others)}; zip a folder of images per class, or send one table"
+        detail = f"the zip holds no images, only {listed(others)}; zip a folder of images per class, or send one table"
         raise InvalidInput(detail, "/file")
-    notice = Notice(code="skipped_files", detail=f"{len(others):,} files are not images: {brief(others)}")
+    notice = Notice(code="skipped_files", detail=f"skipped as no image: {listed(others)} ({len(others):,} in all)")
     return [file for file in files if has_image_name(file.name)], [notice] if others else []
 
 
@@ -138,7 +138,7 @@ def _labels(names: Sequence[str]) -> tuple[list[str] | None, list[Notice]]:
         if len(first) > 1 and not are_splits:
             return [path[0] for path in folders], notices
         if len(first) > 1:
-            detail = f"the folders {brief(sorted(first))} were merged; to validate on one, upload it by itself"
+            detail = f"the folders {listed(sorted(first))} were merged; to validate on one, upload it by itself"
             notices.append(Notice(code="merged_splits", detail=detail))
         folders = [path[1:] for path in folders]
     if any(folders):

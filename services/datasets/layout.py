@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import polars as pl
 
-from schemas.base import Notice, brief
+from schemas.base import Notice, listed
 from schemas.datasets import UploadOptions
 from schemas.errors import InvalidInput
 from services.datasets.grid import Grid, too_many_cells
@@ -165,7 +165,7 @@ def unique_names(written: Sequence[str | None], stated: Sequence[str] | None) ->
             seen[name] += 1
         names.append(name if seen[name] == 1 else f"{name}_{seen[name]}")
     renamed = [new for new, old in zip(names, wanted, strict=True) if new != old]
-    detail = f"some columns had the same name, so the later ones are called {brief(renamed)}"
+    detail = f"some columns had the same name, so the later ones are called {listed(renamed)}"
     return names, [Notice(code="renamed_columns", detail=detail)] if renamed else []
 
 
@@ -202,7 +202,7 @@ def _check_widths(body: Grid, width: int) -> list[Notice]:
         if (row := column.is_not_null().arg_max()) is not None and column[row]:
             raise too_many_cells(body.lines[row], body.widths[row], width)
     short = body.lines.filter(body.widths < width)
-    detail = f"{len(short):,} rows end early, and their last cells count as missing: lines {brief(short[:7].to_list())}"
+    detail = f"rows that end early have their last cells missing: {len(short):,}, in line {listed(short)}"
     return [Notice(code="short_rows", detail=detail)] if len(short) else []
 
 
@@ -232,9 +232,7 @@ def find_layout(whole: Grid, options: UploadOptions, expected: Collection[str] =
     header_line = header_index is not None and head.lines[header_index]
     skipped = whole.lines.filter(~whole.lines.is_in(body.lines.implode()) & (whole.lines != int(header_line)))
     if len(skipped):
-        detail = (
-            f"{len(skipped):,} rows are empty, or are titles, notes or totals: lines {brief(skipped[:7].to_list())}"
-        )
+        detail = f"skipped as empty, or as a title, note or total: line {listed(skipped)} ({len(skipped):,} in all)"
         warnings.append(Notice(code="skipped_rows", detail=detail))
     table = {name: body.cells.to_series(i) for name, i in zip(names, used, strict=True)}
     return Layout(table, body.lines, header_line, len(skipped), warnings + renamings)

@@ -5,7 +5,7 @@ from pathlib import Path
 import fastexcel
 import polars as pl
 
-from schemas.base import Notice, brief, suggest
+from schemas.base import Notice, brief, listed, suggest
 from schemas.errors import InvalidInput
 from schemas.limits import Limits
 from services.datasets.grid import Grid, check_size
@@ -28,7 +28,7 @@ def _choose(book: fastexcel.ExcelReader, wanted: str | int | None) -> tuple[str,
     sizes = {sheet.name: (sheet.visible == "visible", sheet.height * sheet.width) for sheet in sheets}
     largest = max(sizes, key=sizes.__getitem__)
     others = [name for name, (_, size) in sizes.items() if size and name != largest]
-    detail = f"only the largest sheet, {brief(largest)}, was read; `sheet` chooses one of {brief(others)}"
+    detail = f"only the largest sheet, {brief(largest)}, was read; `sheet` chooses one of {listed(others)}"
     return largest, [Notice(code="other_sheets", detail=detail)] if others else []
 
 

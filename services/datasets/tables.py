@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from schemas.base import brief, suggest
+from schemas.base import brief, listed, suggest
 from schemas.datasets import ColumnType, Contents, UploadOptions
 from schemas.errors import InvalidInput, json_pointer
 from schemas.limits import Limits
@@ -42,7 +42,7 @@ class TableRequest:
 
 def column_named(name: str, names: Iterable[str], pointer: str) -> str:
     if (found := find_column(name, names)) is None:
-        choices = suggest(name, names).removesuffix(", ".join(names)) + brief(list(names)[:6]).strip("[]")
+        choices = suggest(name, names).removesuffix(", ".join(names)) + listed(list(names)[:6])
         more = f" and {count - 6:,} more" if (count := len(list(names))) > 6 else ""
         raise InvalidInput(f"there is no column {brief(name)}. {choices}{more}", pointer)
     return found

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from schemas.base import brief
+from schemas.base import brief, listed
 from schemas.datasets import MAX_CLASSES, Dataset, Label
 from schemas.errors import InvalidInput
 from schemas.tensors import Array
@@ -30,7 +30,9 @@ def distinct_labels(cells: pl.Series) -> list[Label]:
 
 
 def _unknown_labels(dataset: Dataset, unknown: list[Label], classes: list[Label]) -> InvalidInput:
-    return InvalidInput(f"{dataset.id} has labels that the training data lacks, {brief(unknown)}; use {brief(classes)}")
+    return InvalidInput(
+        f"{dataset.id} has labels that the training data lacks, {listed(unknown)}; use {listed(classes)}"
+    )
 
 
 def _column_targets(source: Source, target: str, classes: list[Label] | None) -> Targets:

@@ -83,6 +83,9 @@ class _Descent:
         self._spec, self._course, self._request = spec, course, course.request
         self.weights = to_tensor(self._request.start, self._request.dtype).clone()
         self.weights.grad = self._gradient = torch.zeros_like(self.weights)
+        # numpy reads and writes a few values several times faster, but has no bfloat16.
+        has_views = self.weights.dtype in (torch.float32, torch.float64)
+        self._views = (self.weights.numpy(), self._gradient.numpy()) if has_views else None
         self._optimizer = build_optimizer(spec, [self.weights])
         self._update = bare_step(self._optimizer)
         self._generator = torch.Generator().manual_seed(self._request.seed)
@@ -90,7 +93,10 @@ class _Descent:
 
     def _take_gradient(self, step: int, position: Array) -> None:
         request, gradient = self._request, self._gradient
-        gradient.copy_(torch.from_numpy(self._course.gradient(step - 1, position)))
+        if self._views:
+            self._views[1][...] = self._course.gradient(step - 1, position)
+        else:
+            gradient.copy_(torch.from_numpy(self._course.gradient(step - 1, position)))
         if request.noise_std:
             noise = torch.randn(gradient.shape, dtype=gradient.dtype, generator=self._generator)
             gradient.add_(noise, alpha=request.noise_std)
@@ -114,7 +120,7 @@ class _Descent:
                 state["effective_lr"] = rate
             for name, buffer in state.items():
                 self.states[name].append(to_array(buffer))
-        return to_array(self.weights)
+        return self._views[0] if self._views else to_array(self.weights)
 
 
 class _Record:

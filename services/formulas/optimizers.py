@@ -107,12 +107,42 @@ def schedule_warnings(spec: OptimizerSpec, schedule: ScheduleSpec | None) -> lis
     return [Notice(code="schedule_ignored", detail=detail)]
 
 
-def bare_step(optimizer: torch.optim.Optimizer) -> Callable[[], Any]:
-    """`optimizer.step` without the profiler and compiler hooks, which cost more than a small update.
+def _adam_kernel(optimizer: torch.optim.Adam) -> Callable[[], None]:
+    """The two calls that a step of fused Adam comes down to, once its state is there."""
+    (group,) = optimizer.param_groups
+    weights, (beta1, beta2) = group["params"], group["betas"]
+    states = [optimizer.state[weight] for weight in weights]
+    *buffers, steps = (
+        [state[name] for state in states if name in state]
+        for name in ("exp_avg", "exp_avg_sq", "max_exp_avg_sq", "step")
+    )
+    settings = {name: group[name] for name in ("amsgrad", "weight_decay", "eps", "maximize")}
+    kernel: Any = torch._fused_adamw_ if group["decoupled_weight_decay"] else torch._fused_adam_
+    kernel, ones = partial(kernel, beta1=beta1, beta2=beta2, **settings), list(map(torch.ones_like, steps))
 
-    Call it with gradients disabled.
+    def step() -> None:
+        torch._foreach_add_(steps, ones)
+        kernel(weights, [weight.grad for weight in weights], *buffers, steps, lr=group["lr"])
+
+    return step
+
+
+def bare_step(optimizer: torch.optim.Optimizer) -> Callable[[], Any]:
+    """`optimizer.step` without the hooks and checks that cost more than a small update.
+
+    Call it with gradients disabled, and with a gradient on every parameter.
     """
-    return partial(inspect.unwrap(type(optimizer).step), optimizer)
+    plain = partial(inspect.unwrap(type(optimizer).step), optimizer)
+    if not (isinstance(optimizer, torch.optim.Adam) and optimizer.defaults["fused"]):
+        return plain
+    kernel = None
+
+    def step() -> None:
+        nonlocal kernel
+        (kernel or plain)()
+        kernel = kernel or _adam_kernel(optimizer)
+
+    return step
 
 
 def clip_factor(norm: torch.Tensor, max_norm: float) -> torch.Tensor:

@@ -9,7 +9,7 @@ from torch import nn
 
 from .features import Feature
 
-_SOFT_LIMIT = 5.0  # standard deviations
+_SOFT_LIMIT = 10.0  # standard deviations
 
 
 class Expand(nn.Module):

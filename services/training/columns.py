@@ -1,17 +1,16 @@
 """How a job uses a table's columns."""
 
-from schemas.base import Notice, brief
+from schemas.base import Notice, brief, listed
 from schemas.datasets import Column
-from schemas.errors import InvalidInput, at, json_pointer
+from schemas.errors import InvalidInput, json_pointer
 from schemas.layers.sequences import EmbeddingLayer
 from schemas.tensors import Array
 from schemas.training import ColumnUse, JobRequest
-from services.datasets.encoding import cell_refusals
 from services.datasets.files import Source
 from services.datasets.fitting import fit_feature, fit_vocabulary, usual_tokenizer
 from services.datasets.tables import column_named
 from services.networks.walk import written_layers
-from services.preprocessing.features import Feature, Table, TextFeature
+from services.preprocessing.features import BadCell, Feature, Table, TextFeature
 from services.preprocessing.inputs import TableInputs, TextInputs, join_cells
 from services.preprocessing.spelling import MISSING, as_text
 
@@ -47,7 +46,7 @@ def _reads_sequence(job: JobRequest, used: list[Column]) -> bool:
     if not any(isinstance(layer, EmbeddingLayer) for layer in written_layers(job.network)):
         return False
     if others:
-        detail = f"an embedding reads only columns of text, and {brief(others)} are not; list them in `exclude`"
+        detail = f"an embedding reads only columns of text, so list the others in `exclude`: {listed(others)}"
         raise InvalidInput(detail, "/network")
     return True
 
@@ -85,8 +84,12 @@ def fit_columns(
             most = _MOST_COUNTED_TOKENS // len(texts) + 100
             features.append(_text_feature(job, {column.name: texts[column.name]}, most, least_count=10))
             continue
-        with at("columns", column.name), cell_refusals():
+        try:
             features.append(fit_feature(column, source.table[column.name], rows, bins))
+        except BadCell as bad:
+            cell = as_text(source.table[column.name])[bad.row or 0]
+            detail = f"{brief(cell)} can't be read as a {column.type}; use the column as a category or text"
+            raise InvalidInput(detail, json_pointer("columns", column.name)) from None
     return TableInputs(features=features, missing_values=missing, robust=bins > 0)
 
 
@@ -94,5 +97,5 @@ def column_warnings(job: JobRequest, source: Source, uses: dict[str, ColumnUse])
     ids = [
         column.name for column in source.dataset.columns or [] if column.type == "id" and uses[column.name] == "ignored"
     ]
-    detail = f"{brief(ids)} seem only to tell rows apart, and are left out; `columns` can give them a use"
+    detail = f"left out, as serving only to tell rows apart: {listed(ids)}; `columns` can give any a use"
     return [Notice(code="ids_left_out", detail=detail)] if set(ids) - set(job.exclude) else []

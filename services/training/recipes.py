@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from schemas.activations import ActivationSpec
+from schemas.averages import AverageSpec, EmaAverage
 from schemas.initializers import InitializerSpec
 from schemas.layers.basic import DropoutLayer, FlattenLayer, LinearLayer, PermuteLayer, ReshapeLayer
 from schemas.layers.norms import BatchNormLayer
@@ -29,6 +30,9 @@ from services.training.layout import SMALLEST_SIDE, guess_layout
 # For a user's own network, which may lack the batch norm that lets ours take a higher rate.
 CAUTIOUS_OPTIMIZER = AdamwOptimizer(lr=3e-3)
 
+# At the scale of torch's own `Linear`. Few rows never wash out a larger random start.
+_SMALL_START = HIDDEN_INITIALIZER.model_copy(update={"a": math.sqrt(5)})
+
 _WINDOWS = {
     1: (Conv1dLayer, MaxPool1dLayer),
     2: (Conv2dLayer, MaxPool2dLayer),
@@ -44,22 +48,24 @@ class Recipe:
     batch_size: int
     initializer: InitializerSpec | None = HIDDEN_INITIALIZER
     clip_grad_norm: float | None = None
+    averages: bool = False
 
 
 def _clamp(value: float, low: int, high: int) -> int:
     return min(max(round(value), low), high)
 
 
-def _batch_size(rows: int, largest: int) -> int:
-    """A power of two that leaves a small set some 30 updates an epoch."""
-    return _clamp(2 ** round(math.log2(rows / 32)), 16, largest)
+def _batch_size(rows: int, largest: int, updates: int = 32) -> int:
+    """A power of two that leaves a small set about so many updates an epoch."""
+    return _clamp(2 ** round(math.log2(rows / updates)), 16, largest)
 
 
 def _perceptron(shape: Sequence[int], rows: int) -> Recipe:
     network: list[Spec] = [FlattenLayer()] if len(shape) > 1 else []
     for width in (256, 128):
         network += [LinearLayer(out_features=width), HIDDEN_ACTIVATION, DropoutLayer(p=0.1)]
-    return Recipe(network, AdamwOptimizer(lr=3e-3), _clamp(1_000_000 / rows, 5, 40), _batch_size(rows, 256))
+    optimizer, epochs = AdamwOptimizer(lr=3e-3, weight_decay=0.3), _clamp(1_000_000 / rows, 5, 100)
+    return Recipe(network, optimizer, epochs, _batch_size(rows, 256, updates=12), _SMALL_START, averages=True)
 
 
 def _convolutional(sizes: list[int], rows: int) -> Recipe:
@@ -139,6 +145,11 @@ def context_length(tokens: int) -> int:
 
 def default_schedule(steps: int) -> ScheduleSpec:
     return CosineSchedule(unit="step", warmup=min(steps // 10, 10_000))
+
+
+def default_average(steps: int) -> AverageSpec:
+    """Over the last twenty-fifth of a run. On a small table, one epoch's weights and its validation are too noisy."""
+    return EmaAverage(decay=round(1 - 1 / _clamp(steps / 25, 2, 1000), 4))
 
 
 def default_patience(epochs: int) -> int:

@@ -75,6 +75,7 @@ def resolve(job: JobRequest, source: Source, validation: Source | None, limits: 
         fitted = _schedule(job, epochs, steps, optimizer.lr, validates=validation_rows > 0)
     names_length = job.epochs is not None or "patience" in job.model_fields_set
     names_clipping = job.network is not None or "clip_grad_norm" in job.model_fields_set
+    averages = recipe.averages and not (job.network or job.optimizer or "average" in job.model_fields_set)
     chosen = problem.choices | {
         "target": goal.target,
         "task": goal.task,
@@ -83,6 +84,7 @@ def resolve(job: JobRequest, source: Source, validation: Source | None, limits: 
         "loss": loss,
         "optimizer": optimizer,
         "schedule": fitted.spec,
+        "average": recipes.default_average(epochs * steps) if averages else job.average,
         "epochs": epochs,
         "batch_size": batch_size,
         "clip_grad_norm": job.clip_grad_norm if names_clipping else recipe.clip_grad_norm,
