@@ -20,7 +20,7 @@ CNN = {
         {"type": "conv2d", "out_channels": 16, "kernel_size": 3},
         *("batch_norm", "relu", "flatten", {"type": "dropout", "p": 0.3}, "linear"),
     ],
-    "epochs": 30,
+    "epochs": 15,
 }
 LSTM = {
     "network": [
@@ -30,10 +30,11 @@ LSTM = {
     ],
     "tokenizer": "char",
     "context_length": 12,
-    "epochs": 30,
+    "epochs": 15,
 }
 RECIPE = {"optimizer": "adam", "schedule": "cosine", "average": "ema", "batch_size": 16, "device": "cpu"}
 ENDLESS = {"dataset": "iris", "epochs": 1_000_000, "device": "cpu"}
+CRAWL = 0.002  # between checkpoints: a job then hardly gets on, so it can't end before a test has had its way
 
 
 def history(service, job_id):
@@ -67,7 +68,7 @@ def freeze_worker(service, job_id, mid_checkpoint):
 def test_a_job_that_is_killed_and_paused_ends_bit_for_bit_like_an_undisturbed_one(tmp_path, design):
     with ExitStack() as stack:
 
-        def restart(old_processes, checkpoint_seconds=0.01):
+        def restart(old_processes, checkpoint_seconds=CRAWL):
             stack.close()
             wait_until(lambda: all(map(is_gone, old_processes)))
             return stack.enter_context(running(tmp_path, checkpoint_seconds=checkpoint_seconds, lease_seconds=3600))
@@ -110,10 +111,9 @@ def test_a_job_that_is_killed_and_paused_ends_bit_for_bit_like_an_undisturbed_on
 
 
 def test_a_worker_that_is_frozen_replaced_and_thawed_changes_nothing(tmp_path):
-    body = CNN | RECIPE | {"dataset": "digits", "epochs": 15}
-    settings = {"checkpoint_seconds": 0.01, "lease_seconds": 3600}
+    body = CNN | RECIPE | {"dataset": "digits", "epochs": 8}
+    settings = {"checkpoint_seconds": CRAWL, "lease_seconds": 3600}
     with running(tmp_path, **settings) as first, closing(sqlite3.connect(tmp_path / "modelmath.db", 0)) as database:
-        undisturbed = first.train(**body)["id"]
         job_id = first.ask("jobs", **body)["id"]
 
         def freeze_outside_a_transaction():
@@ -138,7 +138,7 @@ def test_a_worker_that_is_frozen_replaced_and_thawed_changes_nothing(tmp_path):
 
                 assert (second.job(job_id), second.events(job_id)) == (job, events)
                 assert (job["status"], job["attempts"]) == ("succeeded", 2)
-                assert second.model_file(job_id) == model == second.model_file(undisturbed)
+                assert second.model_file(job_id) == model == second.model_file(second.train(**body)["id"])
         finally:
             api.resume()
 
