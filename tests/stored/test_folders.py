@@ -43,6 +43,6 @@ def test_a_stored_folder_predicts_and_resumes(tmp_path, version):
         job = service.finish(job_id)
 
         # Starting over, for want of a readable checkpoint, would add a warning.
-        assert (job["status"], job["attempts"], job["warnings"]) == ("succeeded", 2, paused["warnings"])
+        assert (job["status"], job["attempts"], job["warnings"]) == ("succeeded", 2, paused["warnings"]), job["error"]
         losses = [epoch["validation_loss"] for epoch in service.epochs(job_id)]
         assert losses == pytest.approx(recorded["paused"]["losses"], rel=1e-3)
