@@ -16,7 +16,7 @@ Tensors = dict[str, torch.Tensor]
 class Position(BaseModel):
     """The part of a checkpoint that isn't tensors. It lies after an update, and before that epoch's validation."""
 
-    format: Literal[1] = 1
+    format: Literal[1] = 1  # raise it when the tensors change names or shapes: older checkpoints then start over
     epoch: int
     seconds: float
     epoch_seconds: float

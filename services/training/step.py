@@ -102,6 +102,8 @@ class Stepper:
                 if saved.shape == parameter.shape:
                     # A fused kernel walks memory, so a buffer must have its parameter's strides.
                     buffer = torch.empty_like(parameter).copy_(saved)
+                elif saved.ndim:  # a fused kernel would run past its end
+                    raise ValueError(f"the checkpoint's `{name}` doesn't fit this version's optimizer; train again")
                 else:  # a count of steps, which only fused kernels want on the device
                     buffer = saved.to(parameter.device if fused else "cpu", copy=True)
                 self._optimizer.state[parameter][name] = buffer

@@ -100,6 +100,14 @@ def test_a_lowered_loss_scale_is_restored():
     assert second.state_dict()["scaler/scale"] == torch.GradScaler("cpu").get_scale() / 2
 
 
+def test_optimizer_state_of_another_shape_is_refused():
+    first, second = (Stepper(cnn(CPU), nn.CrossEntropyLoss(), job(optimizer="adam")) for _ in range(2))
+    first(*next(training_set(CPU).epoch(1)), 0.1)
+
+    with pytest.raises(ValueError, match="`exp_avg` doesn't fit"):
+        second.load_state_dict(first.state_dict() | {"0/exp_avg": torch.zeros(2)})
+
+
 def test_progress_is_told_during_a_long_validation():
     recorder, told = Recorder(), []
 
