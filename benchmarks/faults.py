@@ -60,11 +60,13 @@ class Trial:
     def kill_something(self, service):
         """Answers whether the service has survived."""
         (victim,) = self.random.choices(list(VICTIMS), list(VICTIMS.values()))
-        wait_until(lambda: self.next_target(service))
-        time.sleep(self.random.uniform(0, 1) ** 2)
-        job, worker = wait_until(
-            lambda: (job := self.next_target(service)) and (w := service.workers()) and (job, w[0])
-        )
+        due = time.monotonic() + self.random.uniform(0, 1) ** 2
+
+        def aim():
+            job, workers = self.next_target(service), service.workers()
+            return job and workers and time.monotonic() > due and (job, workers[0])
+
+        job, worker = wait_until(aim)
         self.losses[job["id"], job["checkpoint_step"]] += 1
         api, descendants = psutil.Process(service.process.pid), service.descendants()
         self.processes.update(descendants)  # a killed forkserver's children are no longer among them
@@ -96,7 +98,7 @@ def run(data_dir, kills, seed):
     """Gives the kills by victim, and the numbers of jobs and of repeated attempts."""
     trial = Trial(seed)
     while True:
-        with running(data_dir, checkpoint_seconds=0.05) as service:
+        with running(data_dir, checkpoint_seconds=0.005) as service:
             if not trial.references:
                 trial.train_references(service)
             alive = True

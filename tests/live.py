@@ -18,6 +18,9 @@ import psutil
 
 MODELMATH = str(Path(sys.executable).with_name("modelmath"))
 
+# As `checkpoint_seconds`, it saves after every update: however fast training is, a short job can then be caught running.
+CRAWL = 1e-6
+
 
 # Below the range that outgoing connections draw from, which could take a port before its server has bound it.
 _PORTS = iter(range(random.SystemRandom().randrange(15_000, 30_000), 32_768))

@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 
 from app import __version__
-from tests.live import running, wait_until
+from tests.live import CRAWL, running, wait_until
 from tests.services.datasets.files import zipped
 
 ROWS = [
@@ -65,43 +65,36 @@ def train_models(service, prices, pictures, text):
     ]
 
 
-def pause_a_job(service, prices):
-    """Gives its id, and the losses of a twin that ran to its end.
-
-    The network is smooth and has no dropout, so that another processor's rounding hardly changes them.
-    """
+def smooth_job(prices):
+    """It has no kinks and no dropout, so that another processor's rounding hardly changes its losses."""
     body = {"dataset": prices, "target": "price", "network": [{"type": "linear", "out_features": 4}, "tanh", "linear"]}
-    body |= {"optimizer": "adam", "schedule": "cosine", "average": "ema", "loss": "mse", "device": "cpu"}
-    body |= {"epochs": 20, "batch_size": 1}
-    twin = service.train(**body)["id"]
-    losses = [epoch["validation_loss"] for epoch in service.epochs(twin)]
-    service.delete(f"/v1/jobs/{twin}").raise_for_status()
-
-    job_id = service.ask("jobs", **body)["id"]
-    wait_until(lambda: service.epochs(job_id))
-    paused = service.ask(f"jobs/{job_id}/pause")
-    assert paused["status"] == "paused", paused
-    assert paused["checkpoint_step"], paused
-    return {"id": job_id, "losses": losses}
+    body |= {"optimizer": {"type": "adam", "lr": 0.01}, "schedule": "cosine", "average": "ema", "loss": "mse"}
+    return body | {"epochs": 20, "batch_size": 8, "device": "cpu"}
 
 
-def record(service):
+def record(folder):
     random = np.random.default_rng(0)
     files = {"prices.csv": table(random), "pictures.zip": images(random), "fox.txt": CORPUS}
-    datasets = [service.upload(file=file)["id"] for file in files.items()]
-    requests, paused = train_models(service, *datasets), pause_a_job(service, datasets[0])
-    return {
-        "lists": {path: service.get(f"/v1/{path}").json() for path in ("datasets", "jobs")},
-        "calls": [{"path": path, "body": body, "reply": service.ask(path, **body)} for path, body in requests],
-        "paused": paused,
-    }
+    with running(folder) as service:
+        datasets = [service.upload(file=file)["id"] for file in files.items()]
+        requests, body = train_models(service, *datasets), smooth_job(datasets[0])
+        losses = [epoch["validation_loss"] for epoch in service.epochs(service.train(**body)["id"])]
+
+    with running(folder, checkpoint_seconds=CRAWL) as service:
+        job_id = service.ask("jobs", **body)["id"]
+        wait_until(lambda: len(service.epochs(job_id)) > 1)
+        assert service.ask(f"jobs/{job_id}/pause")["status"] == "paused"
+        return {
+            "lists": {path: service.get(f"/v1/{path}").json() for path in ("datasets", "jobs")},
+            "calls": [{"path": path, "body": sent, "reply": service.ask(path, **sent)} for path, sent in requests],
+            "paused": {"id": job_id, "losses": losses},
+        }
 
 
 def main():
     with tempfile.TemporaryDirectory() as name:
         folder, archive_path = Path(name), Path(__file__).with_name(f"{__version__}.zip")
-        with running(folder) as service:
-            recorded = record(service)
+        recorded = record(folder)
         with closing(sqlite3.connect(folder / "modelmath.db")) as database:
             database.execute("VACUUM")
         with zipfile.ZipFile(archive_path, "w", zipfile.ZIP_LZMA) as archive:

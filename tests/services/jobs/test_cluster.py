@@ -9,7 +9,7 @@ import psutil
 import pytest
 import torch
 
-from tests.live import npz, running, wait_until
+from tests.live import CRAWL, npz, running, wait_until
 from tests.servers import ray_server
 from tests.stored.make_folder import CORPUS, ROWS, images, table
 
@@ -28,7 +28,7 @@ def ray(s3):
 def replica(tmp_path_factory, postgres, ray):
     """Starts a replica. Each has a data folder of its own, as on a machine of its own."""
     settings = {"database_url": postgres.new_database(), "storage_url": "s3://modelmath/team", "executor": "ray"}
-    settings |= {"ray_address": ray.address, "checkpoint_seconds": 0.2, "environment": ray.environment}
+    settings |= {"ray_address": ray.address, "checkpoint_seconds": CRAWL, "environment": ray.environment}
     return lambda: running(tmp_path_factory.mktemp("replica"), **settings)
 
 
@@ -48,8 +48,8 @@ def test_twenty_jobs_finish_while_a_replica_and_workers_are_killed(api, other, r
     x = np.random.default_rng(0).normal(size=(400, 5))
     with replica() as doomed:
         dataset = doomed.upload_arrays(x=x, y=x[:, 0] > x[:, 1])
-        short = {"dataset": dataset, "device": "cpu", "epochs": 2}
-        long = short | {"epochs": 20, "batch_size": 1}
+        short = {"dataset": dataset, "device": "cpu", "epochs": 1, "batch_size": 128}
+        long = short | {"epochs": 40, "optimizer": {"type": "adam", "lr": 0.01}}
         bodies, ids = [short, short, short, long] * 2 + [short] * 11 + [long], []
         for number, body in enumerate(bodies):
             ids.append((api, doomed)[number % 2].ask("jobs", **body)["id"])

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from benchmarks import faults
-from tests.live import MODELMATH, is_gone, npz, running, wait_until
+from tests.live import CRAWL, MODELMATH, is_gone, npz, running, wait_until
 
 CNN = {
     "network": [
@@ -34,7 +34,6 @@ LSTM = {
 }
 RECIPE = {"optimizer": "adam", "schedule": "cosine", "average": "ema", "batch_size": 16, "device": "cpu"}
 ENDLESS = {"dataset": "iris", "epochs": 1_000_000, "device": "cpu"}
-CRAWL = 0.002  # between checkpoints: a job then hardly gets on, so it can't end before a test has had its way
 
 
 def history(service, job_id):
