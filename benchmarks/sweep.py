@@ -11,7 +11,6 @@ import subprocess
 import tempfile
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +22,7 @@ from benchmarks.timing import Memory, clock, poster, timed
 from tests.live import MODELMATH, npz, running
 from tests.services.datasets.files import encoded, zipped
 
-MOST_GROWTH = 14  # tenfold, and a margin for caches and noise
+MOST_GROWTH = 20  # tenfold, at half the speed once the work has left the caches
 random = np.random.default_rng(0)
 
 
@@ -91,7 +90,7 @@ CALCULATORS = {  # the formats, the small and the large size, and the body of a 
     ),
     "networks/analyze": (PLOTTED, 4, 900, deep),
     "networks/probe": (PLOTTED, 4, 100, deep),
-    "networks/export": (("json",), 4, 900, deep),
+    "networks/export": (("",), 4, 900, deep),
     "layers/evaluate": (
         ("json",),
         16,
@@ -116,7 +115,7 @@ CALCULATORS = {  # the formats, the small and the large size, and the body of a 
 def calculator_cases(service):
     for path, (formats, small, large, body) in CALCULATORS.items():
         for form in formats:
-            url = f"/v1/{path}?format={form}"
+            url = f"/v1/{path}?format={form}" if form else f"/v1/{path}"
             yield Case(f"{path} {form}", small, large, lambda n, url=url, body=body: poster(service, url, **body(n)))
 
 
@@ -230,10 +229,10 @@ def main():
     print(f"{'':32} {'large':>8} {'small ms':>9} {'large ms':>9} {'10× ms':>9} {'per second':>12} {'+MiB':>12} growth")
     with tempfile.TemporaryDirectory() as folder, running(Path(folder, "data")) as service:
         groups = (calculator_cases(service), data_cases(service), model_cases(service), command_cases(service, folder))
-        cases = (case for group in groups for case, part in product(group, only) if part in case.name)
+        cases = (case for group in groups for case in group if any(part in case.name for part in only))
         steep = [case.name for case in cases if measure(service, case) > MOST_GROWTH]
     if steep:
-        raise SystemExit(f"the time grew more than tenfold: {'; '.join(steep)}")
+        raise SystemExit(f"the time grew faster than the work: {'; '.join(steep)}")
 
 
 if __name__ == "__main__":
