@@ -18,7 +18,7 @@ import psutil
 
 MODELMATH = str(Path(sys.executable).with_name("modelmath"))
 
-# As `checkpoint_seconds`, it saves after every update: however fast training is, a short job can then be caught running.
+# As `checkpoint_seconds`, it saves after every update, so a short job can be caught running however fast it trains.
 CRAWL = 1e-6
 
 
