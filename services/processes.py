@@ -1,6 +1,7 @@
 """Child processes, for calculations and for training."""
 
 import ctypes
+import gc
 import multiprocessing
 import os
 import resource
@@ -38,6 +39,7 @@ def start_forkserver(modules: Sequence[str]) -> None:
 
 def become_child() -> None:
     """Leave Ctrl-C to the service, and end when it ends, however that happens."""
+    gc.freeze()  # searching all of torch for cycles takes a tenth of a second, and copies the pages that we share
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 

@@ -52,6 +52,8 @@ def shown_decimal(sample: pl.Series) -> DecimalMark | None:
     """The decimal mark, if these cells are numbers that can have only one."""
     if not sample.str.contains(r"\d[.,]\d").any():
         return None
+    if sample.str.contains(r"^-?\d*\.?\d*$").all() and sample.str.contains(r"\.(\d\d?|\d{4,})$").any():
+        return "."  # the commonest case, told at a glance
     unit = _find_unit(sample)
     point, comma = (len(unread(sample, read_numbers(sample, mark, unit))) for mark in (".", ","))
     return None if point == comma or min(point, comma) else "." if point < comma else ","

@@ -7,9 +7,9 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import accumulate, chain, islice, pairwise, tee
 from typing import TextIO
 
 import polars as pl
@@ -72,47 +72,41 @@ def _check_quotes(record: list[str], delimiter: str, line: int) -> None:
     raise InvalidInput(detail, "/file")
 
 
-def _records(file: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row's first line, and its cells."""
-    record: list[str] = []
+def _chunks(file: Iterable[str], delimiter: str, size: int) -> Iterator[tuple[Sequence[int], list[list[str]]]]:
+    """So many rows at a time: the line that each starts in, and its cells."""
+    texts, again = tee(file)
+    reader, line = csv.reader(texts, delimiter=delimiter, skipinitialspace=True), 1
+    while rows := list(islice(reader, size)):
+        raw = list(islice(again, reader.line_num + 1 - line))
+        starts: Sequence[int] = range(line, line + len(rows) + 1)
+        if len(raw) > len(rows):  # some cells hold line breaks
+            starts = list(accumulate((1 + "".join(row).count("\n") for row in rows), initial=line))
+            for start, stop in pairwise(starts):
+                if stop > start + 1:
+                    _check_quotes(raw[start - line : stop - line], delimiter, start)
+        yield starts[:-1], rows
+        line += len(raw)
 
-    def remembered() -> Iterator[str]:
-        for text in file:
-            record.append(text)
-            yield text
 
-    line = 1
-    for cells in csv.reader(remembered(), delimiter=delimiter, skipinitialspace=True):
-        if len(record) > 1:
-            _check_quotes(record, delimiter, line)
-        yield line, cells
-        line += len(record)
-        record.clear()
+def _as_frame(lines: Sequence[int], rows: list[list[str]], width: int) -> pl.DataFrame:
+    widths = pl.Series(list(map(len, rows)), dtype=pl.Int64)
+    for odd in (widths != width).arg_true():
+        if any(map(str.strip, rows[odd][width:])):
+            raise too_many_cells(lines[odd], len(rows[odd]), width)
+        rows[odd] = (rows[odd] + [""] * width)[:width]
+    text = trimmed(pl.Series(list(chain.from_iterable(rows)), dtype=pl.String))
+    if text.str.contains("\0", literal=True).any():
+        raise InvalidInput("the file holds NUL bytes, so it is damaged or not text; save it again", "/file")
+    by_column = text.reshape((len(rows), width)).arr.to_struct([f"c{i}" for i in range(width)]).struct.unnest()
+    return by_column.with_columns(line=pl.Series(lines, dtype=pl.Int64), width=widths)
 
 
 def read_delimited(file: TextIO, delimiter: str, limits: Limits) -> Grid:
     width = max(map(len, _first_rows(_head(file), delimiter)), default=1)
     check_size(1, width, limits)
-    records, chunks = _records(file, delimiter), []
-    while True:
-        flat, lines, widths = [], [], []
-        for line, cells in islice(records, _CELLS_PER_CHUNK // width):
-            lines.append(line)
-            widths.append(len(cells))
-            if len(cells) != width:
-                if any(map(str.strip, cells[width:])):
-                    raise too_many_cells(line, len(cells), width)
-                cells = (cells + [""] * width)[:width]
-            flat += cells
-        text = trimmed(pl.Series(flat, dtype=pl.String))
-        if text.str.contains("\0", literal=True).any():
-            raise InvalidInput("the file holds NUL bytes, so it is damaged or not text; save it again", "/file")
-        by_column = text.reshape((len(lines), width)).arr.to_struct([f"c{i}" for i in range(width)]).struct.unnest()
-        chunks.append(
-            by_column.with_columns(line=pl.Series(lines, dtype=pl.Int64), width=pl.Series(widths, dtype=pl.Int64))
-        )
-        check_size(sum(map(len, chunks)), width, limits)
-        if len(lines) < _CELLS_PER_CHUNK // width:
-            break
-    rows = pl.concat(chunks, rechunk=True)
-    return Grid(rows.drop("line", "width"), rows["line"], rows["width"])
+    frames = [_as_frame([], [], width)]
+    for lines, rows in _chunks(file, delimiter, _CELLS_PER_CHUNK // width):
+        frames.append(_as_frame(lines, rows, width))
+        check_size(sum(map(len, frames)), width, limits)
+    whole = pl.concat(frames, rechunk=True)
+    return Grid(whole.drop("line", "width"), whole["line"], whole["width"])

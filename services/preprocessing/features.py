@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from operator import getitem, itemgetter
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -139,24 +141,23 @@ Feature = Annotated[NumberFeature | DateFeature | CategoryFeature | TextFeature,
 
 def rows_to_table(rows: Sequence[Mapping[str, object]], features: Sequence[Feature], missing: Sequence[str]) -> Table:
     """Line objects up by column name."""
-    keys_by_layout: dict[tuple[str, ...], list[str]] = {}
-    picked = []
-    for number, row in enumerate(rows):
-        if (keys := keys_by_layout.get(layout := tuple(row))) is None:
-            keys = keys_by_layout[layout] = [find_column(feature.name, row) or feature.name for feature in features]
-        try:
-            picked.append([row[key] for key in keys])
-        except KeyError as error:
-            (name,) = error.args
-            raise BadCell(
-                f"the column {name!r} is missing; add it, as null if you have no value", name, number
-            ) from None
-    columns = zip(*picked, strict=True) if picked else [()] * len(features)
-    return {feature.name: _series(feature, cells, missing) for feature, cells in zip(features, columns, strict=True)}
+
+    @cache
+    def keys_in(layout: tuple[str, ...]) -> list[str | None]:
+        return [find_column(feature.name, layout) for feature in features]
+
+    keys, table = [keys_in(tuple(row)) for row in rows], {}
+    for position, feature in enumerate(features):
+        names: list[Any] = list(map(itemgetter(position), keys))
+        if None in names:
+            detail = f"the column {feature.name!r} is missing; add it, as null if you have no value"
+            raise BadCell(detail, feature.name, names.index(None))
+        table[feature.name] = _series(feature, list(map(getitem, rows, names)), missing)
+    return table
 
 
 def _series(feature: Feature, cells: Sequence[object], missing: Sequence[str]) -> pl.Series:
-    if feature.type == "number" and all(cell is None or type(cell) is float for cell in cells):
+    if feature.type == "number" and set(map(type, cells)) <= {float, type(None)}:
         return pl.Series(cells, dtype=pl.Float64)
     mark = feature.decimal if feature.type == "number" else "."
 

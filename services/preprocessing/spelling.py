@@ -83,6 +83,8 @@ def read_dates(cells: pl.Series, day_first: bool) -> pl.Series:
     >>> read_dates(pl.Series(["1/2/24 1:30 PM", "Mar 3rd, 2024"]), day_first=True).dt.to_string("%F %R").to_list()
     ['2024-02-01 13:30', '2024-03-03 00:00']
     """
+    if cells.str.contains(r"^\d{4}-\d\d-\d\d$").all():  # the commonest form, ten times as fast
+        return cells.str.to_datetime("%Y-%m-%d", strict=False, time_unit="ms")
     parts = cells.str.extract_groups(_MOMENT).struct.unnest()
     written = parts["date"].unique()
     spaced = written.str.replace_all(r"(?i)(\d)(?:st|nd|rd|th)\b", "$1").str.replace(r"(?i)\bsept\b", "sep")
@@ -125,9 +127,10 @@ def find_labels(cells: pl.Series, labels: Sequence[str | None]) -> pl.Series:
         pairs = zip(plain_numbers(text), text.str.normalize("NFKC").str.to_lowercase(), strict=True)
         return [number if number is not None and abs(number) < 2**53 else folded for number, folded in pairs]
 
-    exact = {label: position for position, label in enumerate(labels)}
-    loose = {key: position for position, key in enumerate(loosely(pl.Series(labels, dtype=pl.String)))}
-    text = as_text(cells)
+    text, exact = as_text(cells), {label: position for position, label in enumerate(labels)}
     distinct = text.unique()
-    found = [exact.get(cell, loose.get(key, -1)) for cell, key in zip(distinct, loosely(distinct), strict=True)]
+    found = [exact.get(cell, -1) for cell in distinct]
+    if -1 in found:
+        loose = {key: position for position, key in enumerate(loosely(pl.Series(labels, dtype=pl.String)))}
+        found = [loose.get(key, -1) if at < 0 else at for at, key in zip(found, loosely(distinct), strict=True)]
     return text.replace_strict(distinct, pl.Series(found, dtype=pl.Int64), return_dtype=pl.Int64)

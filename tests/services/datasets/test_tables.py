@@ -190,6 +190,8 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(content, words, opti
         ("", {}, "empty"),
         ("a,b\n", {}, "no rows"),
         ("a,b\n" + "1,2\n" * 5 + "1,2,3\n", {}, "line 7 has 3 cells"),
+        ('a,b\n1,"x\ny"\n' + "1,2\n" * 300 + "1,2,3\n", {}, "line 304 has 3 cells"),
+        ('a,b\n1,2\n1,"x\ny"\n3,"open\n4,z', {}, "quote in line 5"),
         ('a,b\n1,"open\n2,x\n3,y\n', {}, "quote in line 2"),
         (CLEAN, {"types": {"prize": "number"}}, "price"),
         (CLEAN, {"types": {"city": "number"}}, "line 2 has 'Zürich'"),
@@ -200,7 +202,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(content, words, opti
         (SAME["Parquet"][:-20], {}, "damaged"),
         (parquet({"a": [[1], [2]]}), {}, "flatten"),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_a_bad_table_is_explained(content, options, words):
     with pytest.raises(InvalidInput, match=words):
