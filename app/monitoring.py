@@ -113,7 +113,8 @@ class _ServiceState(Collector):
         processes = GaugeMetricFamily("modelmath_pool_processes", "Tasks that can run at once.", labels=["pool"])
         tasks = GaugeMetricFamily("modelmath_pool_tasks", "Tasks in a pool now.", labels=["pool", "state"])
         stopped = CounterMetricFamily("modelmath_pool_stopped", "Tasks that were cut short.", labels=["pool", "cause"])
-        for name, pool in (("calculations", self._runtime.pool), ("files", self._runtime.file_pool)):
+        runtime = self._runtime
+        for name, pool in (("calculations", runtime.pool), ("files", runtime.file_pool), ("jobs", runtime.job_pool)):
             processes.add_metric([name], pool.size)
             tasks.add_metric([name, "running"], pool.running)
             tasks.add_metric([name, "waiting"], pool.waiting)

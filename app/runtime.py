@@ -47,6 +47,7 @@ class Runtime:
     context: Context
     pool: CalculationPool
     file_pool: FilePool
+    job_pool: FilePool  # checks new jobs, so that they never wait behind uploads or predictions
     executor: Executor
     dispatcher: Dispatcher
     stopping: threading.Event
@@ -87,19 +88,20 @@ async def start_runtime(settings: Settings) -> AsyncIterator[Runtime]:
     torch.set_num_threads(1)  # only small tensors are computed in this process
     reuse_freed_memory(up_to=64 * MIB)
     context = Context(settings.data_dir, settings.limits(), _store_options(settings))
-    stores, pool, file_pool = context.stores, CalculationPool(context.limits), FilePool(context.limits)
+    stores, pool = context.stores, CalculationPool(context.limits)
+    file_pool, job_pool = FilePool(context.limits), FilePool(context.limits)
     async with AsyncExitStack() as stack:
         stack.callback(stores.database.close)
         await asyncio.to_thread(stores.set_up)
-        stack.callback(pool.stop)
-        stack.callback(file_pool.stop)
+        for each in (pool, file_pool, job_pool):
+            stack.callback(each.stop)
         await asyncio.to_thread(pool.start)
         executor = await asyncio.to_thread(_open_executor, settings, context)
         stack.callback(executor.close)
         stack.enter_context(Rounds("sweeper", stores.sweeper.sweep))
         stack.enter_context(Rounds("scratch cleaner", clear_abandoned_scratch, seconds=10))
         dispatcher = stack.enter_context(Dispatcher(stores.attempts, executor))
-        yield Runtime(context, pool, file_pool, executor, dispatcher, _watch_for_stop())
+        yield Runtime(context, pool, file_pool, job_pool, executor, dispatcher, _watch_for_stop())
 
 
 def runtime_of(request: Request) -> Runtime:

@@ -54,7 +54,7 @@ async def create_job(
         job = await run_in_threadpool(store.find_replay, idempotency)
     if job is None:
         runtime.executor.check(body.device)
-        resolved = await runtime.file_pool.run(_resolve, body, runtime.context)
+        resolved = await runtime.job_pool.run(_resolve, body, runtime.context)
         job = await run_in_threadpool(store.create, resolved, runtime.context.limits, idempotency)
         runtime.dispatcher.wake()
     response.headers["Location"] = request.url_for("get_job", job_id=job.id).path

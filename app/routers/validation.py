@@ -19,5 +19,5 @@ async def validate_job(body: JobRequest, request: Request) -> Response:
     """Say what a job would be, or what is wrong with it. Nothing is started."""
     runtime = runtime_of(request)
     runtime.executor.check(body.device)
-    content, media_type = await runtime.file_pool.run(_plan, body, runtime.context)
+    content, media_type = await runtime.job_pool.run(_plan, body, runtime.context)
     return Response(content, media_type=media_type)
