@@ -20,11 +20,10 @@ format: .venv/.dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-bench: .venv/.dev ## Needs Debian's dataset-fashion-mnist and wrk
-	$(BIN)/python -m benchmarks.calculators
-	$(BIN)/python -m benchmarks.networks
-	$(BIN)/python -m benchmarks.limits
-	$(BIN)/python -m benchmarks.fashion_mnist
+bench: .venv/.bench ## Needs Debian's dataset-fashion-mnist and wrk; ARGS="--device cuda" trains on a GPU
+	@status=0; for part in calculators latency "training $(ARGS)" "fashion_mnist $(ARGS)" sweep; do \
+		echo "== $$part"; $(BIN)/python -m benchmarks.$$part || status=1; \
+	done; exit $$status
 
 faults: .venv/.dev ## Kill a service's processes 100 times while jobs run; ARGS="--seed 1" passes options
 	$(BIN)/python -m benchmarks.faults $(ARGS)
@@ -43,4 +42,8 @@ constraints: ## Pin what .venv holds now
 
 .venv/.dev: .venv/.service
 	$(INSTALL) --editable ".[onnx,postgres,ray,s3]" --group dev
+	touch $@
+
+.venv/.bench: .venv/.dev
+	$(INSTALL) --group bench
 	touch $@

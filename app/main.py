@@ -47,6 +47,7 @@ def create_app(settings: Settings) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         swagger_ui_oauth2_redirect_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # merely asking costs a small request 5%
         separate_input_output_schemas=False,
         generate_unique_id_function=lambda route: route.name,
     )

@@ -113,7 +113,7 @@ class Backlog:
             for start in range(0, len(body), MIB):
                 more = start + MIB < len(body) or message.get("more_body", False)
                 async with asyncio.timeout(self._limits.max_stall_seconds):
-                    await send({"type": message["type"], "body": bytes(body[start : start + MIB]), "more_body": more})
+                    await send({"type": message["type"], "body": body[start : start + MIB], "more_body": more})
         except TimeoutError:
             return  # the server closes a connection whose reply was left unfinished
         finally:

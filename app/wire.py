@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from app.errors import invalid_input
 from app.formats import MEDIA_TYPES
+from app.long_lists import read_long_lists
 from schemas.base import Encoding
 from schemas.errors import InvalidInput
 from schemas.limits import Limits
@@ -39,23 +40,26 @@ def _list_items(body: bytes) -> int:
 def parse(body: bytes, model: type[M], limits: Limits) -> M:
     """Read a JSON body, in which NaN and Infinity may be bare."""
     if len(body) <= _LARGE:
-        return _parse(body, model, limits)
+        return _validate(_decode(body), model, limits)
     if len(body) > 2 * limits.max_numbers and (items := _list_items(body)) > _LARGE:
         limits.check("max_numbers", items)  # counting is far quicker than parsing
     gc.disable()  # it would search millions of new lists for cycles, again and again
     try:
-        return _parse(body, model, limits)
+        return _validate(read_long_lists(body, model) or _decode(body), model, limits)
     finally:
         gc.enable()
 
 
-def _parse(body: bytes, model: type[M], limits: Limits) -> M:
+def _decode(body: bytes) -> object:
     if not body:
         raise InvalidInput("the request has no body; send a JSON object, such as the example in /docs")
     try:
-        data = pydantic_core.from_json(body.removeprefix(_BYTE_ORDER_MARK), cache_strings="keys")
+        return pydantic_core.from_json(body.removeprefix(_BYTE_ORDER_MARK), cache_strings="keys")
     except ValueError as error:
         raise InvalidInput(f"the body isn't valid JSON: {error}. Fix it there, and send it as UTF-8") from None
+
+
+def _validate(data: object, model: type[M], limits: Limits) -> M:
     try:
         return model.model_validate(data, context=Budget(limits))
     except ValidationError as error:

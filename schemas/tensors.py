@@ -124,6 +124,8 @@ def _from_lists(value: object, budget: Budget) -> Array:
 
 def _read_tensor(value: object, info: ValidationInfo) -> Array:
     if isinstance(value, np.ndarray):
+        if info.context:
+            info.context.spend(value.shape)
         return value
     budget = info.context or Budget(Limits())
     if not isinstance(value, dict):

@@ -19,6 +19,7 @@ from services.formulas.tensors import is_out_of_memory
 from services.logs import set_up_logs
 from services.processes import (
     FORKSERVER,
+    avoid_huge_pages,
     become_child,
     limit_memory,
     reuse_freed_memory,
@@ -35,7 +36,8 @@ def _prepare(threads: int, memory_cap: int) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
     set_up_logs()
-    reuse_freed_memory(up_to=128 * MIB)
+    reuse_freed_memory(up_to=256 * MIB)
+    avoid_huge_pages()
     torch.set_num_threads(threads)
     volunteer_for_oom_killer()
     limit_memory(memory_cap)

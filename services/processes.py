@@ -20,6 +20,7 @@ import psutil
 FORKSERVER = multiprocessing.get_context("forkserver")
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+_PR_SET_THP_DISABLE = 41  # from Linux's prctl.h
 
 
 def start_forkserver(modules: Sequence[str]) -> None:
@@ -57,6 +58,12 @@ def reuse_freed_memory(up_to: int) -> None:
         for threshold in (min(up_to // 4, 2**25), up_to // 4):  # older versions refuse one above 32 MiB
             mallopt(_M_MMAP_THRESHOLD, threshold)
         mallopt(_M_TRIM_THRESHOLD, up_to)
+
+
+def avoid_huge_pages() -> None:
+    """They suit a loop over the same tensors. For one pass over new buffers, clearing them costs more than it saves."""
+    if prctl := getattr(ctypes.CDLL(None), "prctl", None):
+        prctl(_PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 
 @cache

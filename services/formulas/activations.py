@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, cast
 
 import numpy as np
 import torch
@@ -24,6 +23,7 @@ from schemas.limits import Limits
 from schemas.tensors import Array, cells
 from services.formulas.tensors import (
     check_shape,
+    gradient_by,
     resolve_axis,
     to_array,
     to_tensor,
@@ -53,15 +53,6 @@ def _module(spec: ActivationSpec, dtype: str) -> nn.Module:
     precision = {"dtype": torch_dtype(dtype)} if isinstance(spec, PreluActivation) else {}
     module: nn.Module = getattr(nn, spec.torch_name)(**spec.arguments(), **precision)
     return module.requires_grad_(False)
-
-
-def _backward(output: torch.Tensor, x: torch.Tensor, gradient: torch.Tensor) -> torch.Tensor:
-    # Most activations are a single node of the graph, and starting autograd's engine costs more than running it.
-    node: Any = output.grad_fn
-    if node and len(sources := node.next_functions) == 1 and getattr(sources[0][0], "variable", None) is x:
-        with torch.no_grad():
-            return cast(torch.Tensor, node(gradient))
-    return torch.autograd.grad(output, x, gradient, retain_graph=True)[0]
 
 
 def _jacobian_parts(spec: SoftmaxFamilySpec, output: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -108,13 +99,13 @@ def evaluate(request: ActivationRequest, limits: Limits) -> ActivationReply:
         if request.include_jacobian:
             jacobian = to_array(_jacobian(scale, s, spec.dim))
     else:
-        derivative = _backward(output, x, torch.ones_like(output))
+        derivative = gradient_by(output, x, torch.ones_like(output))
         if request.include_jacobian:
             detail = f"{spec.type} acts on each value alone, so its Jacobian is `derivative` on a diagonal"
             warnings.append(Notice(code="diagonal_jacobian", detail=detail))
     if request.grad_output is not None:
         check_shape(request.grad_output, shape, "the output", "/grad_output")
-        grad_input = to_array(_backward(output, x, to_tensor(request.grad_output, request.dtype)))
+        grad_input = to_array(gradient_by(output, x, to_tensor(request.grad_output, request.dtype)))
     values = to_array(output)
     if saturated := count_saturated(spec, values, margin=1e-4):
         detail = f"{spec.type} is flat at {saturated} of the {values.size} inputs, so next to no gradient passes there"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -29,6 +30,24 @@ def to_array(tensor: torch.Tensor) -> Array:
 def rounded(array: Array, dtype: str) -> Array:
     """The values as that dtype holds them."""
     return to_array(to_tensor(array, dtype))
+
+
+def gradient_by(output: torch.Tensor, x: torch.Tensor, grad_output: torch.Tensor) -> torch.Tensor:
+    """`torch.autograd.grad` for one leaf.
+
+    Most activations and losses are one or two nodes in a row, and starting the engine costs more than running them.
+    """
+    node: Any = output.grad_fn
+    nodes: list[Any] = []
+    while len(nodes) < 2 and node and len(sources := node.next_functions) == 1:
+        nodes.append(node)
+        node = sources[0][0]
+    if getattr(node, "variable", None) is not x:
+        return torch.autograd.grad(output, x, grad_output, retain_graph=True)[0]
+    with torch.no_grad():
+        for node in nodes:
+            grad_output = node(grad_output)
+    return grad_output
 
 
 def check_shape(array: Array, shape: Sequence[int], whose: str, pointer: str = "") -> None:

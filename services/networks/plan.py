@@ -98,7 +98,7 @@ def _plan(network: NetworkSpec, shape: Shape, place: _Place) -> Plan:
             layer = next(_PLANNERS[base] for base in type(network).__mro__ if base in _PLANNERS)(network, shape)
     if len(layer.output_shape) > MAX_RANK or max(layer.output_shape, default=0) > _MOST_CELLS_PER_AXIS:
         raise InvalidInput(f"the output would have shape {list(layer.output_shape)}, which is too large; shrink it")
-    return replace(layer, path=place.path)
+    return layer if layer.path == place.path else replace(layer, path=place.path)
 
 
 def _plan_inside(network: NetworkSpec, shape: Shape, place: _Place, *steps: str | int) -> Plan:
@@ -120,8 +120,11 @@ def _block(spec: Spec, call: Call, children: Sequence[Plan], output_shape: Shape
 
 
 def _plan_sequence(spec: SequentialLayer, shape: Shape, place: _Place, field: tuple[str, ...]) -> Plan:
-    children = []
+    children: list[Plan] = []
     for _ in range(spec.repeat):
+        if (previous := children[-len(spec.layers) :]) and previous[0].input_shape == shape:
+            children += previous
+            continue
         for index, layer in enumerate(spec.layers):
             children.append(_plan_inside(layer, shape, place, *field, index))
             shape = children[-1].output_shape

@@ -66,6 +66,10 @@ def _through(axis: _Axis, reads: Callable[[int], list[int]], step: Fraction, rep
 
 
 def _through_window(axis: _Axis, window: Window, outputs: int) -> _Axis:
+    if len(axis.spans) == 1 and not window.transposed:  # every output reads alike, as in most networks
+        before = window.padding[0]
+        span = _union([axis.span(-before), axis.span(window.span - 1 - before)])
+        return _Axis((span,), axis.stride if window.stride == 1 else axis.stride * window.stride)
     # Taps a whole period apart read the same span, shifted, so only those near the kernel's ends can be extreme.
     near = len(axis.spans) * (window.stride if window.transposed else 1)
     taps = {*range(min(near, window.kernel)), *range(max(window.kernel - near, 0), window.kernel)}

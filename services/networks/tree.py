@@ -1,7 +1,8 @@
 """The plan of a network: what every layer does to a shape, what it costs, and how to construct it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 from schemas.errors import InvalidInput
@@ -39,9 +40,13 @@ class Plan:
     branches: bool = False  # the children all take this block's input, rather than running one after another
     path: str = ""  # a JSON pointer from the network to this layer, or to the preset that it comes from
 
-    def leaves(self) -> Iterator["Plan"]:
+    def leaves(self) -> Sequence["Plan"]:
         """The layers that aren't blocks, in the order that they run."""
-        return (layer for _, layer in self.named_leaves())
+        return self._leaves if self.children else (self,)
+
+    @cached_property
+    def _leaves(self) -> Sequence["Plan"]:
+        return tuple(leaf for child in self.children for leaf in child.leaves())
 
     def named_leaves(self, name: str = "") -> Iterator[tuple[str, "Plan"]]:
         """Those layers, each with the name of its module in the built network."""

@@ -32,7 +32,7 @@ def guess_layout(shape: Sequence[int]) -> Layout:
 
 def scaled_axis(network: Plan) -> int | None:
     """The axis of a sample whose entries are separate quantities, each scaled by itself; None to scale all as one."""
-    first, shape = next(network.leaves()).spec, network.input_shape[1:]
+    first, shape = network.leaves()[0].spec, network.input_shape[1:]
     if isinstance(first, LinearLayer | RecurrentSpec | MultiheadAttentionLayer | PositionalEmbeddingLayer):
         return len(shape) - 1
     if isinstance(first, WindowSpec | BatchNormLayer):

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from services.formulas.losses import Criterion
+from services.formulas.tensors import gradient_by
 from services.training.dropout import QuickDropout, dropout_mask
 
 aten = torch.ops.aten
@@ -113,7 +114,7 @@ class Perceptron:
         own = list(network.parameters())
         self._weights = nn.utils.parameters_to_vector(own).detach()
         self._weights.grad = self._gradient = torch.zeros_like(self._weights)
-        self.parameters = [self._weights]
+        self.parameters, self._one = [self._weights], self._weights.new_ones(())
         self._working_weights, self._working_gradient = self._weights.to(dtype), self._gradient.to(dtype)
 
         def views(whole: Tensor) -> dict[Tensor, Tensor]:
@@ -138,12 +139,12 @@ class Perceptron:
         for step in self._steps:
             x = step.forward(x)
 
-        outputs = x.detach().float().requires_grad_()
+        outputs = (x.float() if is_mixed else x.detach()).requires_grad_()
         shaped = outputs if inputs.ndim == 2 or self._flattens else outputs.unflatten(0, inputs.shape[:-1])
         loss = self._criterion(shaped, targets)
-        (g,) = torch.autograd.grad(loss, outputs)
+        g = gradient_by(loss, outputs, self._one)
 
-        g = g.to(x.dtype).contiguous()
+        g = (g.to(x.dtype) if is_mixed else g).contiguous()
         for step in reversed(self._steps):
             g = step.backward(g)
         if is_mixed:
