@@ -7,7 +7,7 @@ import math
 from functools import cache
 from itertools import accumulate, chain
 from operator import mul
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import orjson
@@ -22,8 +22,7 @@ _SHORTEST_ROW = 8  # shorter ones cost more to check than to convert
 
 @cache
 def _tensor_fields(model: type[BaseModel]) -> set[str]:
-    fields = model.model_fields.items()
-    return {name for name, field in fields if Tensor in (field.annotation, *get_args(field.annotation))}
+    return {name for name, field in model.model_fields.items() if field.annotation in (Tensor, Tensor | None)}
 
 
 def _as_array(lists: simdjson.Array) -> Array:
@@ -42,28 +41,40 @@ def _as_array(lists: simdjson.Array) -> Array:
     return np.frombuffer(lists.as_buffer(of_type="d")).reshape(shape)
 
 
+def _as_python(value: Any) -> Any:
+    if isinstance(value, simdjson.Array):
+        return value.as_list()
+    return value.as_dict() if isinstance(value, simdjson.Object) else value
+
+
+def _count_lists(array: Array) -> int:
+    """
+    >>> _count_lists(np.zeros((2, 3, 4)))
+    9
+    """
+    return sum(accumulate(array.shape[:-1], mul, initial=1))
+
+
+def _read(body: bytes, tensor_fields: set[str]) -> dict[str, Any]:
+    document = simdjson.Parser().parse(body)
+    if not isinstance(document, simdjson.Object) or len(set(document)) < len(document):
+        raise ValueError("not an object, or one with a name twice")
+    fields = {name: document[name] for name in document}
+    arrays = {n: _as_array(v) for n, v in fields.items() if n in tensor_fields and isinstance(v, simdjson.Array)}
+    rest = {name: _as_python(value) for name, value in fields.items() if name not in arrays}
+    # simdjson flattens a list among numbers, so every bracket must be accounted for. An escape could hide one.
+    known = sum(map(_count_lists, arrays.values())) + orjson.dumps(rest).count(b"[")
+    if b"\\" in body or np.count_nonzero(np.frombuffer(body, np.uint8) == ord("[")) != known:
+        raise ValueError("a list among numbers")
+    return rest | arrays
+
+
 def read_long_lists(body: bytes, model: type[BaseModel]) -> dict[str, Any] | None:
     """A body with arrays for its tensors, if it is mostly lists of plain numbers."""
-    if not _tensor_fields(model) or body.count(b",", len(body) // 2, len(body) // 2 + 4096) < 64:
+    middle = len(body) // 2
+    if not _tensor_fields(model) or body.count(b",", middle, middle + 4096) < 64:
         return None
     try:
-        document = simdjson.Parser().parse(body)
-        if not isinstance(document, simdjson.Object):
-            return None
-        arrays: dict[str, Array] = {}
-        rest: dict[str, Any] = {}
-        for name in document:
-            match value := document[name]:
-                case simdjson.Array() if name in _tensor_fields(model):
-                    arrays[name] = _as_array(value)
-                case simdjson.Array():
-                    rest[name] = value.as_list()
-                case _:
-                    rest[name] = value.as_dict() if isinstance(value, simdjson.Object) else value
-        # simdjson flattens a list among numbers, so every bracket must be accounted for.
-        lists = sum(sum(accumulate(array.shape[:-1], mul, initial=1)) for array in arrays.values())
-        brackets = np.count_nonzero(np.frombuffer(body, np.uint8) == ord("["))
-        is_plain = brackets == lists + orjson.dumps(rest).count(b"[") and len(document) == len(rest | arrays)
-    except (ValueError, TypeError, LookupError, RuntimeError):
+        return _read(body, _tensor_fields(model))
+    except (ValueError, TypeError, LookupError, RuntimeError, MemoryError):  # it reserves many times the body's size
         return None
-    return rest | arrays if is_plain else None

@@ -1,6 +1,7 @@
 """The quick reader of long lists gives what Python's `json` gives, or leaves the body alone."""
 
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ from app.wire import parse
 from schemas.errors import InvalidInput
 from schemas.limits import Limits
 from schemas.losses import LossRequest
+from schemas.networks import LayerRequest
+from services.processes import cap_memory
 
 ROW = [0.1 * i for i in range(60_000)]
 
@@ -62,3 +65,22 @@ def test_the_last_of_two_fields_of_one_name_counts():
 def test_long_lists_count_against_the_limit():
     with pytest.raises(InvalidInput, match="MAX_NUMBERS"):
         parse(body(input=ROW), LossRequest, Limits(max_numbers=len(ROW)))
+
+
+def test_an_escaped_bracket_does_not_stand_in_for_a_list_among_numbers():
+    sent = body(input=[*ROW, [1]], note="?").replace(b"?", rb"\u005b")
+
+    assert read_long_lists(sent, LossRequest) is None
+
+
+def test_a_list_in_place_of_named_tensors_is_shown_as_it_was_sent():
+    with pytest.raises(InvalidInput, match=r"but got \[0.0, 0.1"):
+        parse(json.dumps({"layer": "relu", "input": 1, "weights": ROW}).encode(), LayerRequest, Limits())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="memory is capped on Linux only")
+def test_a_body_that_only_the_usual_parser_has_room_for_is_read():
+    sent = body(input=ROW).center(2**25)
+
+    with cap_memory(2**26):
+        assert parse(sent, LossRequest, Limits()).input.tolist() == ROW
