@@ -196,14 +196,11 @@ def _lock(connection: Connection, attempt: Attempt, status: Status) -> Row[Any]:
 
 
 def _retry(connection: Connection, job: Row[Any], lost: bool, last_words: JobError) -> None:
-    if job.lost_attempts + lost > MOST_RETRIES:
-        return end_attempt(connection, job, "failed", last_words)
-    columns = {
-        "device": job.spec["device"],
-        "lost_attempts": job.lost_attempts + lost,
-        "progress": job.progress | {"samples_per_second": None, "seconds_left": None},
-    }
-    return end_attempt(connection, job, "paused" if job.pause_requested else "queued", None, **columns)
+    if (lost_attempts := job.lost_attempts + lost) > MOST_RETRIES:
+        end_attempt(connection, job, "failed", last_words)
+    else:
+        status: Status = "paused" if job.pause_requested else "queued"
+        end_attempt(connection, job, status, device=job.spec["device"], lost_attempts=lost_attempts)
 
 
 def _store_epochs(connection: Connection, job_id: str, finished: Sequence[EpochMetrics]) -> list[EpochMetrics]:

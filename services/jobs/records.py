@@ -66,6 +66,7 @@ def end_attempt(
 ) -> None:
     """Give a locked job a status in which nothing runs, and have the files that it no longer needs removed."""
     columns |= {"pause_requested": False, "stop_requested": False}
+    columns.setdefault("progress", job.progress | {"samples_per_second": None, "seconds_left": None})
     if status not in ACTIVE:
         columns |= {"checkpoint_key": None, "checkpoint_step": None}
     set_status(connection, job.id, status, job.attempts, error, **columns)

@@ -231,6 +231,23 @@ def test_a_pause_under_way_outlasts_its_worker_and_can_be_taken_back(stores, res
     assert {name: count for name, count in stores.jobs.counts().items() if count} == {status: 1}
 
 
+@pytest.mark.parametrize("status", ["cancelled", "failed", "queued"])
+def test_a_job_that_has_stopped_has_no_speed_and_no_time_left(stores, status):
+    (job_id,) = queue(stores, "cpu")
+    attempt = claim(stores)
+    stores.attempts.report(attempt, News(progress=Progress(epoch=2, step=9, samples_per_second=5, seconds_left=60)))
+
+    if status == "cancelled":
+        stores.jobs.cancel(job_id)
+    elif status == "failed":
+        stores.attempts.fail(attempt, JobError(code="diverged", detail="NaN"))
+    else:
+        stores.attempts.release(attempt, lost=True)
+
+    job = stores.jobs.get(job_id)
+    assert (job.status, job.progress) == (status, Progress(epoch=2, step=9))
+
+
 def test_racing_services_share_out_the_devices_of_their_own_machine_only(stores):
     queue(stores, *["cuda"] * 6)
 
