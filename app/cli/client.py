@@ -72,6 +72,8 @@ class Client:
             with self.http.stream(method, path, **arguments) as response:
                 if not response.is_success:
                     raise _refusal(response)
+                if codes := response.headers.get("X-Warnings"):
+                    say(f"Warning: {codes}. CSV has no place for the details; --json gives them", "yellow")
                 yield response
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             start = "Start one with `modelmath serve`" if self._is_local else "Run `modelmath serve` there"

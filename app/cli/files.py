@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import tempfile
 import zipfile
 from collections import Counter
@@ -21,7 +22,7 @@ _SMALL_BYTES = 2**20
 
 def is_path(source: str) -> bool:
     """Whether an argument names something on this machine. If not, it names one of the service's datasets."""
-    if source and (Path(source).is_file() or Path(source).is_dir()):
+    if source and Path(source).exists():
         return True
     if not is_id(source):
         raise Failure(f"there is no file or folder {source!r}")
@@ -57,8 +58,20 @@ def _zipped(folder: Path, progress: Progress) -> Iterator[BinaryIO]:
 
 
 @contextmanager
+def _opened(path: Path, progress: Progress) -> Iterator[BinaryIO]:
+    """A file whose size can be told. A folder is zipped, and a pipe is read to its end."""
+    with _zipped(path, progress) if path.is_dir() else path.open("rb") as file:
+        if file.seekable():
+            yield file
+            return
+        with tempfile.TemporaryFile() as whole:
+            shutil.copyfileobj(file, whole)
+            yield whole
+
+
+@contextmanager
 def as_form(client: Client, files: Sequence[tuple[str, Path]], options: Json | None) -> Iterator[Json]:
-    """httpx's arguments for sending each path under its field's name, with a progress bar. A folder goes as a zip."""
+    """httpx's arguments for sending each path under its field's name, with a progress bar."""
     client.get("datasets", limit=1)  # find a missing service or key before sending gigabytes
     screen = console(stderr=True)
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), DownloadColumn(), TimeRemainingColumn())
@@ -72,7 +85,7 @@ def as_form(client: Client, files: Sequence[tuple[str, Path]], options: Json | N
             if len(files) > 1 and path.is_file() and path.stat().st_size < _SMALL_BYTES:
                 parts.append((field, (name, path.read_bytes())))  # there may be too many for a bar and a handle each
                 continue
-            file = stack.enter_context(_zipped(path, bar) if path.is_dir() else path.open("rb"))
+            file = stack.enter_context(_opened(path, bar))
             size = file.seek(0, os.SEEK_END)
             file.seek(0)
             parts.append((field, (name, bar.wrap_file(file, size, description=f"Sending {brief(name)}"))))

@@ -31,6 +31,11 @@ def _samples(client: Client, sources: list[str], inline: Json, options: Json | N
             yield form
 
 
+def _protect_sources(sources: list[str], output: Path | None) -> None:
+    if output and output.is_file() and any(Path(name).exists() and output.samefile(name) for name in sources):
+        raise Failure(f"the predictions would replace the samples in {str(output)!r}; give --output another name")
+
+
 def _print_predictions(reply: Json) -> None:
     count = len(reply["predictions"])
     columns: Json = {"file": reply["files"]} if reply.get("files") else {"row": range(1, count + 1)}
@@ -53,28 +58,28 @@ def predict(
         list[str] | None, typer.Option(metavar="JSON", help="A row of a table, as an object. Repeat it for more.")
     ] = None,
     tensor: Annotated[Any, spec_option("A batch of samples, as JSON or a .json file.", None, "--input")] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write a CSV file.")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write a .csv or .json file.")] = None,
     options: ReadOptions = None,
     url: Url = DEFAULT_URL,
     key: Key = None,
     as_json: AsJson = False,
 ) -> None:
     """Predict raw samples with a job's model. A terminal gets a table, and a pipe gets CSV."""
-    path, as_csv = f"jobs/{job_id}/predict", {"format": "csv"}
-    inline = given(rows=row and list(map(json_object, row)), input=tensor)
+    path, inline = f"jobs/{job_id}/predict", given(rows=row and list(map(json_object, row)), input=tensor)
     with connect(url, key, as_json) as client:
+        _protect_sources(sources or [], output)
         with _samples(client, sources or [], inline, options) as samples:
             if output:
-                client.save(output, "POST", path, params=None if as_json else as_csv, **samples)
+                file_format = "json" if as_json or output.suffix.lower() == ".json" else "csv"
+                client.save(output, "POST", path, params={"format": file_format}, **samples)
                 return
-            if as_json or sys.stdout.isatty():
-                reply = client.post(path, **samples)
-            else:
-                table = client.read("POST", path, params=as_csv, **samples)
+            if not (as_json or sys.stdout.isatty()):
+                table = client.read("POST", path, params={"format": "csv"}, **samples)
                 sys.stdout.buffer.write(harmless(table.decode("utf-8-sig")).encode())
                 return
-        warn_of(reply)
-        (print_json if as_json else _print_predictions)(reply)
+            reply = client.post(path, **samples)
+    warn_of(reply)
+    (print_json if as_json else _print_predictions)(reply)
 
 
 def evaluate(

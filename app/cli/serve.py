@@ -2,12 +2,16 @@
 
 import os
 import secrets
+import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from app import PRELOADED
+
+if TYPE_CHECKING:
+    from app.settings import Settings
 
 _SHUTDOWN_SECONDS = 3  # an event stream stays open until its job ends, so don't wait for those
 
@@ -15,11 +19,31 @@ _SHUTDOWN_SECONDS = 3  # an event stream stays open until its job ends, so don't
 def kept_key(data_dir: Path) -> str:
     """The key that this data folder was given before, or a new one that only this user can read."""
     path = data_dir / "api-key"
-    data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path.touch(mode=0o600)
-    key = path.read_text().strip() or secrets.token_urlsafe(32)
-    path.write_text(key + "\n")
-    return key
+    if not path.exists() or not path.read_text().strip():
+        path.touch(mode=0o600)
+        path.write_text(secrets.token_urlsafe(32) + "\n")
+    return path.read_text().strip()
+
+
+def _usable_settings() -> "Settings":
+    """The settings, with a data folder that can be written to. A wrong one is named, and ends the command."""
+    from pydantic import ValidationError
+
+    from app.settings import Settings
+
+    try:
+        settings = Settings()
+        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=settings.data_dir).close()
+    except ValidationError as error:
+        for fault in error.errors():
+            names = "".join(f"MODELMATH_{str(name).upper()}: " for name in fault["loc"][:1])
+            typer.echo(names + fault["msg"].removeprefix("Value error, "), err=True)
+    except OSError as error:
+        typer.echo(f"MODELMATH_DATA_DIR: expected a folder that this user can write to, but: {error}", err=True)
+    else:
+        return settings
+    raise typer.Exit(2)
 
 
 def serve(
@@ -31,18 +55,9 @@ def serve(
     access_log: Annotated[bool, typer.Option(help="Log every request, not only those that are refused.")] = False,
 ) -> None:
     """Run the service. Settings are MODELMATH_* environment variables."""
-    from pydantic import ValidationError
-
-    from app.settings import Settings
     from services.processes import start_forkserver
 
-    try:
-        settings = Settings()
-    except ValidationError as error:
-        for fault in error.errors():
-            names = "".join(f"MODELMATH_{str(name).upper()}: " for name in fault["loc"][:1])
-            typer.echo(names + fault["msg"].removeprefix("Value error, "), err=True)
-        raise typer.Exit(2) from None
+    settings = _usable_settings()
     start_forkserver(PRELOADED)  # first, so that it imports torch while this process does
 
     import uvicorn

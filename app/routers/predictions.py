@@ -61,9 +61,12 @@ class ModelRoute(HeavyRoute):
         return await super().answer(request, file_format)
 
 
-def _predict_files(job_id: str, form: Form, context: Context, file_format: str) -> bytes:
+def _predict_files(job_id: str, form: Form, context: Context, file_format: str) -> tuple[bytes, dict[str, str]]:
+    """The reply and its headers. A table has no place for warnings, yet one may say that rows were skipped."""
     model, uploads = context.stores.jobs.model(job_id), form.files["file"] + form.files["files"]
-    return respond(None, predict.predict_files(model, uploads, form.options, context.limits), file_format)[0]
+    reply = predict.predict_files(model, uploads, form.options, context.limits)
+    codes = ", ".join(sorted({warning.code for warning in reply.warnings}))
+    return respond(None, reply, file_format)[0], {"X-Warnings": codes} if codes and file_format == "csv" else {}
 
 
 class PredictRoute(ModelRoute):
@@ -80,10 +83,10 @@ class PredictRoute(ModelRoute):
                 return await handle_json(request)
             job_id, file_format = request.path_params["job_id"], requested_format(request, PredictReply)
             async with receive_form(request, file=_MOST_FILES, files=_MOST_FILES) as form:
-                content = await _in_file_pool(
+                content, headers = await _in_file_pool(
                     request, _predict_files, job_id, form, runtime_of(request).context, file_format
                 )
-            return Response(content, media_type=MEDIA_TYPES[file_format])
+            return Response(content, headers=headers, media_type=MEDIA_TYPES[file_format])
 
         return handle
 

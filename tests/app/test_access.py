@@ -1,4 +1,5 @@
 import asyncio
+import os
 import re
 
 import httpx
@@ -86,11 +87,13 @@ def test_a_root_path_that_looks_like_the_prefix_opens_nothing(tmp_path):
 
 
 def test_a_generated_key_is_private_and_kept(tmp_path):
-    key = kept_key(tmp_path / "data")
+    key, file = kept_key(tmp_path), tmp_path / "api-key"
+    os.utime(file, (0, 0))
 
     assert re.fullmatch(r"[\w-]{40,}", key)
-    assert kept_key(tmp_path / "data") == key
-    assert (tmp_path / "data/api-key").stat().st_mode & 0o077 == 0
+    assert kept_key(tmp_path) == key
+    assert file.stat().st_mtime == 0  # written again on a full disk, it would be lost
+    assert file.stat().st_mode & 0o077 == 0
 
 
 def test_listening_on_a_name_that_is_not_plainly_loopback_makes_and_prints_a_key(tmp_path):

@@ -65,11 +65,12 @@ def test_a_checkout_serves(tmp_path, command):
         assert service.train(dataset="iris", epochs=1)["attempts"] == 1
 
 
-def test_a_wrong_setting_is_named():
-    result = subprocess.run([MODELMATH, "serve"], env={"MODELMATH_MAX_STEPS": "many"}, capture_output=True, text=True)
+@pytest.mark.parametrize(("name", "value"), [("MODELMATH_MAX_STEPS", "many"), ("MODELMATH_DATA_DIR", __file__)])
+def test_a_wrong_setting_is_named(name, value):
+    result = subprocess.run([MODELMATH, "serve"], env={name: value}, capture_output=True, text=True)
 
     assert result.returncode == 2
-    assert result.stderr.startswith("MODELMATH_MAX_STEPS: ")
+    assert result.stderr.startswith(f"{name}: ")
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,12 @@ import re
 import socket
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.app.cli.conftest import Commands
 from tests.app.conftest import KEY
+from tests.live import npz
 
 
 @pytest.mark.parametrize(
@@ -85,12 +87,22 @@ def test_predictions_are_the_services_in_every_form(modelmath, service, digits_j
     )
 
     piped = modelmath(*command).stdout
-    modelmath(*command, "--output", "out.csv")
+    for name in ("out.csv", "out.json"):
+        modelmath(*command, "--output", name)
 
-    assert modelmath.json(*command) == expected
+    assert modelmath.json(*command) == json.loads(Path("out.json").read_text()) == expected
     assert [int(row["prediction"]) for row in csv.DictReader(io.StringIO(piped))] == expected["predictions"]
     assert Path("out.csv").read_text() == piped
     assert "and 1,757 more" in modelmath.on_a_terminal(*command)
+
+
+def test_predictions_do_not_replace_their_samples(modelmath, digits_job):
+    Path("new.npz").write_bytes(samples := npz(x=np.zeros((2, 1, 8, 8))))
+
+    refusal = modelmath("predict", digits_job["id"], "new.npz", "--output", Path("new.npz").absolute(), code=2)
+
+    assert "would replace" in refusal.stderr
+    assert Path("new.npz").read_bytes() == samples
 
 
 def test_evaluate_prints_the_scores(modelmath, digits_job):

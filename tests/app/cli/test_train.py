@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shutil
 import signal
@@ -42,6 +43,28 @@ def test_a_table_is_trained_on_and_predicted(modelmath):
     from_file = list(map(float, modelmath("predict", job["id"], "sums.csv").stdout.split()[1:]))
     assert from_file == pytest.approx([i % 9 + 100 for i in range(200)], abs=0.5)
     assert modelmath.json("predict", job["id"], "--row", '{"a": 3.5}')["predictions"] == pytest.approx([from_file[3]])
+
+
+def test_a_table_may_come_through_a_pipe(modelmath):
+    reading, writing = os.pipe()
+    with os.fdopen(writing, "w") as pipe:
+        pipe.write("a,b\n" + "".join(f"{i % 9},{i % 2}\n" for i in range(50)))
+
+    with os.fdopen(reading):
+        job = modelmath.json("train", f"/dev/fd/{reading}", "--target", "b", "--epochs", 1, "--validation", 0)
+
+    assert job["summary"]["train_rows"] == 50
+
+
+def test_predictions_as_csv_still_warn_of_skipped_rows(modelmath):
+    rows = "a,b,c\n" + "".join(f"{i % 9},{i % 4},{i % 2}\n" for i in range(50))
+    Path("whole.csv").write_text(rows)
+    Path("titled.csv").write_text("Report\n\n" + rows)
+    job_id = modelmath.json("train", "whole.csv", "--target", "c", "--epochs", 1)["id"]
+
+    assert modelmath("predict", job_id, "whole.csv").stderr == ""
+    for output in ((), ("--output", "out.csv")):
+        assert "Warning: skipped_rows" in modelmath("predict", job_id, "titled.csv", *output).stderr
 
 
 @pytest.mark.parametrize("source", ["pets", "pets.zip"])
