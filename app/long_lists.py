@@ -18,11 +18,12 @@ from schemas.base import MAX_RANK
 from schemas.tensors import Array, Tensor
 
 _SHORTEST_ROW = 8  # shorter ones cost more to check than to convert
+_TENSOR_TYPES: tuple[object, ...] = (Tensor, Tensor | None)
 
 
 @cache
 def _tensor_fields(model: type[BaseModel]) -> set[str]:
-    return {name for name, field in model.model_fields.items() if field.annotation in (Tensor, Tensor | None)}
+    return {name for name, field in model.model_fields.items() if field.annotation in _TENSOR_TYPES}
 
 
 def _as_array(lists: simdjson.Array) -> Array:
