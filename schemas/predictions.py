@@ -42,7 +42,7 @@ class PredictReply(Reply):
     probabilities: Omittable[ReplyTensor] = None
     """[rows, classes]."""
     files: Omittable[list[str]] = None
-    """The name of each image."""
+    """The name of each image or, if several tables were sent, of each row's file."""
     warnings: list[Notice] = Field(default_factory=list)
 
 

@@ -9,14 +9,27 @@ import polars as pl
 from schemas.base import Notice, brief
 from schemas.datasets import Column, ColumnType
 from schemas.errors import InvalidInput
-from services.preprocessing.spelling import DecimalMark, as_text, plain_numbers, read_dates, read_numbers, unread
+from services.preprocessing.spelling import (
+    NO,
+    TIME_OF_DAY,
+    YES,
+    DecimalMark,
+    as_text,
+    plain_numbers,
+    read_dates,
+    read_numbers,
+    unread,
+)
 from services.preprocessing.tokens import UNSPACED
 
 _SAMPLE_CELLS = 500
 _FEW_VALUES, _MOST_CATEGORIES = 20, 1000
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^(index|idx|row|#|unnamed: 0)$|编号$|序号$)|[a-z](Id|ID)$")
-_UNIT = r"^[-−+(]*([$€£¥₹₩₽]|R\$|[A-Z]{3} )\s?[-−\d.]|\d\s?([$€£¥₹₩₽%元]|°[CF]?)\)?$|\d\s([\pL/²³]{1,8})$"
-_YES_OR_NO = ["y", "n", "t", "f", "yes", "no", "true", "false"]
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid)$|^(index|idx|row|#|unnamed: 0|__index_level_0__)$|编号$|序号$)|[a-z](Id|ID)$"
+)
+_SIGN = r"^[-−+(]*([$€£¥₹₩₽]|R\$|[A-Z]{3} )\s?[-−\d.]|\d\s?([$€£¥₹₩₽%元]|°[CF]?)\)?$"
+_MEASURE = r"^[-−+]?[\d.,'’ ]*\d ?(\pL[\pL/]{0,7}|[kcm]?m[23]|ft[23])$"
+_DATE_LIKE = r"\d{4}|\d\d?[-/ ]\w+[-/ ]\d\d|\d\d\.\d\d\.\d\d"
 
 
 @dataclass(frozen=True)
@@ -26,6 +39,8 @@ class Habits:
     beside_point: DecimalMark | None = "."  # the decimal mark, where 1.234 stands
     beside_comma: DecimalMark | None = "."  # and where 1,234 does
     day_first: bool | None = None
+    unit: str = ""
+    is_guessed: bool = False  # whether the marks follow from the delimiter alone
 
 
 @dataclass(frozen=True)
@@ -60,9 +75,18 @@ def shown_decimal(sample: pl.Series) -> DecimalMark | None:
 
 
 def _find_unit(sample: pl.Series) -> str:
-    units = sample.str.normalize("NFKC").str.extract_groups(_UNIT).struct.unnest()
-    found = units.select(pl.coalesce(pl.all())).to_series().drop_nulls().unique()
-    return str(found[0]) if len(found) == 1 else ""
+    """A sign may stand beside only some numbers. A word must stand beside all, or "3 million" would be read as 3."""
+    numbers = sample.filter(sample.str.contains(r"\d")).str.normalize("NFKC")
+    signs = numbers.str.extract_groups(_SIGN).struct.unnest().select(pl.coalesce(pl.all())).to_series().drop_nulls()
+    found = (signs if len(signs) else numbers.filter(numbers != "0").str.extract(_MEASURE)).unique()
+    return str(found[0] or "") if len(found) == 1 else ""
+
+
+def _may_be_dates(sample: pl.Series) -> bool:
+    if sample.str.contains(TIME_OF_DAY).all():
+        return sample.n_unique() > _FEW_VALUES  # a few fixed times are categories
+    dated = sample.str.contains(_DATE_LIKE) & ~sample.str.contains(r"^\d+$")
+    return dated.sum() > len(sample) / 2 and any(read_dates(sample, order).count() for order in (True, False))
 
 
 class ColumnReader:
@@ -114,12 +138,9 @@ class ColumnReader:
         if point.null_count() == cells.null_count() and self._habits.beside_point == ".":
             return Typed("number", point)
 
-        unit = _find_unit(sample)
-        if (
-            not self._stated
-            and len(sample) > 3
-            and all(read_numbers(sample, m, unit).is_null().all() for m in (".", ","))
-        ):
+        unit = self._habits.unit or _find_unit(sample)
+        has_numbers = any(read_numbers(sample, mark, unit).count() for mark in (".", ","))
+        if not (has_numbers or self._stated or len(sample) <= 3):
             return None
         point = read_numbers(cells, ".", unit)
         comma = read_numbers(cells, ",", unit) if cells.str.contains("[.,]").any() else point
@@ -134,13 +155,8 @@ class ColumnReader:
         return self._accept(cells, Typed("number", comma if decimal == "," else point, spelling))
 
     def _dates(self, cells: pl.Series) -> Typed | None:
-        sample = sample_of(cells)
-        if not self._stated:
-            dated = sample.str.contains(r"\d{4}|\d\d?[-/ ]\w+[-/ ]\d\d|\d\d\.\d\d\.\d\d") & ~sample.str.contains(
-                r"^\d+$"
-            )
-            if dated.sum() <= len(sample) / 2 or all(read_dates(sample, o).is_null().all() for o in (True, False)):
-                return None
+        if not self._stated and not _may_be_dates(sample_of(cells)):
+            return None
         by_month, day_first = read_dates(cells, day_first=False), self._habits.day_first
         has_order = cells.str.contains(r"^\D*\d\d?[-/. ]+\d\d?[-/. ]").any()
         by_day = read_dates(cells, day_first=True) if has_order else by_month
@@ -188,7 +204,7 @@ def _merge_spellings(name: str, cells: pl.Series) -> Typed:
     plain = pl.col("cell").str.normalize("NFKC").str.replace_all(r"\s+", " ")
     lower = plain.str.to_lowercase()
     key = (
-        pl.when((plain.str.len_chars() > 2) | (lower == "no") | lower.is_in(_YES_OR_NO).all())
+        pl.when((plain.str.len_chars() > 2) | (lower == "no") | lower.is_in(YES + NO).all())
         .then(lower)
         .otherwise(plain)
     )

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate, chain, islice, pairwise, tee
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 import polars as pl
 
@@ -18,6 +18,9 @@ from schemas.errors import InvalidInput
 from schemas.limits import MIB, Limits
 from services.datasets.grid import Grid, check_size, too_many_cells
 from services.preprocessing.spelling import trimmed
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 ONE_COLUMN = "\x1f"  # a delimiter that splits nothing
 
@@ -29,6 +32,15 @@ _NUMBERS_ONLY = re.compile(r"[-+.\deE\s]+")
 csv.field_size_limit(2**31 - 1)
 
 
+class _OpenQuote(InvalidInput):
+    """A quote that would swallow the rows after it."""
+
+
+def _reader(lines: Iterable[str], delimiter: str, has_quotes: bool = True, strict: bool = False) -> "Reader":
+    quotechar = '"' if has_quotes else None
+    return csv.reader(lines, delimiter=delimiter, quotechar=quotechar, skipinitialspace=True, strict=strict)
+
+
 def _head(file: TextIO) -> str:
     start = file.tell()
     head = file.read(MIB)
@@ -36,9 +48,9 @@ def _head(file: TextIO) -> str:
     return head[: head.rfind("\n") + 1] or head if len(head) == MIB else head
 
 
-def _first_rows(head: str, delimiter: str) -> list[list[str]]:
+def _first_rows(head: str, delimiter: str, has_quotes: bool = True) -> list[list[str]]:
     lines = (line.strip(" \n") + "\n" for line in io.StringIO(head))
-    rows = islice(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), _HEAD_ROWS)
+    rows = islice(_reader(lines, delimiter, has_quotes), _HEAD_ROWS)
     return [row for row in rows if any(map(str.strip, row)) and not (len(row) == 1 and row[0].startswith("#"))]
 
 
@@ -63,19 +75,20 @@ def find_delimiter(file: TextIO) -> tuple[str, bool]:
 
 
 def _check_quotes(record: list[str], delimiter: str, line: int) -> None:
-    """Refuse a record whose quote was left open. It would swallow the rows after it."""
     unpadded = re.sub(rf'" +(?={re.escape(delimiter)}|\n|$)', '"', "".join(record))
     with suppress(csv.Error):
-        next(csv.reader(io.StringIO(unpadded), delimiter=delimiter, skipinitialspace=True, strict=True))
+        next(_reader(io.StringIO(unpadded), delimiter, strict=True))
         return
     detail = f'a quote in line {line:,} is never closed; close it, or write a quote within a cell as ""'
-    raise InvalidInput(detail, "/file")
+    raise _OpenQuote(detail, "/file")
 
 
-def _chunks(file: Iterable[str], delimiter: str, size: int) -> Iterator[tuple[Sequence[int], list[list[str]]]]:
+def _chunks(
+    file: Iterable[str], delimiter: str, has_quotes: bool, size: int
+) -> Iterator[tuple[Sequence[int], list[list[str]]]]:
     """So many rows at a time: the line that each starts in, and its cells."""
     texts, again = tee(file)
-    reader, line = csv.reader(texts, delimiter=delimiter, skipinitialspace=True), 1
+    reader, line = _reader(texts, delimiter, has_quotes), 1
     while rows := list(islice(reader, size)):
         raw = list(islice(again, reader.line_num + 1 - line))
         starts: Sequence[int] = range(line, line + len(rows) + 1)
@@ -101,12 +114,25 @@ def _as_frame(lines: Sequence[int], rows: list[list[str]], width: int) -> pl.Dat
     return by_column.with_columns(line=pl.Series(lines, dtype=pl.Int64), width=widths)
 
 
-def read_delimited(file: TextIO, delimiter: str, limits: Limits) -> Grid:
-    width = max(map(len, _first_rows(_head(file), delimiter)), default=1)
+def _read_grid(file: TextIO, delimiter: str, has_quotes: bool, limits: Limits) -> Grid:
+    width = max(map(len, _first_rows(_head(file), delimiter, has_quotes)), default=1)
     check_size(1, width, limits)
     frames = [_as_frame([], [], width)]
-    for lines, rows in _chunks(file, delimiter, _CELLS_PER_CHUNK // width):
+    for lines, rows in _chunks(file, delimiter, has_quotes, _CELLS_PER_CHUNK // width):
         frames.append(_as_frame(lines, rows, width))
         check_size(sum(map(len, frames)), width, limits)
     whole = pl.concat(frames, rechunk=True)
     return Grid(whole.drop("line", "width"), whole["line"], whole["width"])
+
+
+def read_delimited(file: TextIO, delimiter: str, limits: Limits) -> Grid:
+    start = file.tell()
+    try:
+        return _read_grid(file, delimiter, True, limits)
+    except _OpenQuote:
+        # Many programs write tabs with no quoting at all. Then each line is a whole row.
+        file.seek(start)
+        if delimiter != "\t" or len({line.count("\t") for line in file if line.strip()}) > 1:
+            raise
+    file.seek(start)
+    return _read_grid(file, delimiter, False, limits)

@@ -9,10 +9,10 @@ from schemas.datasets import MAX_CLASSES, Contents, Label
 from schemas.errors import InvalidInput
 from schemas.tensors import Array
 from services.datasets.samples import Samples, blocks
+from services.preprocessing.spelling import LARGEST_NUMBER
 
 _MOST_CLASSES_AS_FLOATS = 100
 _LONGEST_LABEL = 200
-_LARGEST_VALUE = 1e100  # its square still fits a float64
 
 
 def tidy(samples: Samples) -> Samples:
@@ -56,11 +56,8 @@ def _number_labels(y: Array) -> tuple[Array, list[str]]:
         if y.dtype.kind == "U" and np.ascontiguousarray(block).view(f"{y.dtype.byteorder}u4").max() > sys.maxunicode:
             raise InvalidInput("the labels aren't valid text; save the file again", "/file")
         distinct, positions = np.unique(block, return_inverse=True)
-        parts.append(
-            np.array([numbers.setdefault(_label_text(raw), len(numbers)) for raw in distinct.tolist()], np.int32)[
-                positions
-            ]
-        )
+        numbered = [numbers.setdefault(_label_text(raw), len(numbers)) for raw in distinct.tolist()]
+        parts.append(np.array(numbered, np.int32)[positions])
         if len(numbers) > MAX_CLASSES:
             raise InvalidInput(f"there are more than {MAX_CLASSES:,} different labels, the limit; merge some", "/file")
     first_seen = np.concatenate(parts)
@@ -76,8 +73,8 @@ def _survey(array: Array, name: str) -> tuple[float, float, bool]:
     low, high, whole, start = np.inf, -np.inf, True, 0
     for block in blocks(array):
         block_low, block_high = float(block.min()), float(block.max())
-        if not -_LARGEST_VALUE < block_low <= block_high < _LARGEST_VALUE:
-            place = np.unravel_index(np.argmin(np.abs(block) < np.float64(_LARGEST_VALUE)), block.shape)
+        if not -LARGEST_NUMBER < block_low <= block_high < LARGEST_NUMBER:
+            place = np.unravel_index(np.argmin(np.abs(block) < np.float64(LARGEST_NUMBER)), block.shape)
             detail = f"row {start + place[0]} of `{name}` holds {block[place]}; fill it in or drop the row"
             raise InvalidInput(detail, "/file")
         low, high, start = min(low, block_low), max(high, block_high), start + len(block)

@@ -15,6 +15,7 @@ from services.datasets.files import Source
 from services.datasets.images import decode_images, images_in
 from services.preprocessing.features import BadCell, Table
 from services.preprocessing.inputs import ArrayInputs, CorpusInputs, Inputs, TableInputs, TextInputs
+from services.preprocessing.spelling import numbers_among
 
 _KINDS = {"table": "a table", "text": "a text", "images": "images", "array": "arrays"}
 _TRAINED_ON = _KINDS | {"text": "a table", "corpus": "a text"}
@@ -70,7 +71,11 @@ def encode_array(x: Array, inputs: Inputs) -> Array:
     if len(x):  # an empty list can't show the shape of its samples
         check_sample_shape(x.shape[1:], shape)
     x = x.reshape(len(x), *shape)
-    return x if isinstance(inputs, ArrayInputs) else x.astype(np.float64, copy=False)
+    if isinstance(inputs, ArrayInputs):
+        return x
+    if markers := numbers_among(inputs.missing_values):
+        x = np.where(np.isin(x, markers), np.nan, x)
+    return x.astype(np.float64, copy=False)
 
 
 def encode_table(table: Table, inputs: Inputs) -> Array:
@@ -83,12 +88,8 @@ def encode_table(table: Table, inputs: Inputs) -> Array:
 def image_shape(inputs: Inputs) -> list[int]:
     """What images must become for a model. One trained on arrays takes them if those look like images."""
     shape = [1] * (3 - len(inputs.shape)) + inputs.shape
-    if (
-        not isinstance(inputs, ArrayInputs)
-        or not inputs.scaling
-        or len(inputs.shape) not in (2, 3)
-        or shape[0] not in (1, 3)
-    ):
+    is_like_an_image = len(inputs.shape) in (2, 3) and shape[0] in (1, 3)
+    if not (isinstance(inputs, ArrayInputs) and inputs.scaling and is_like_an_image):
         raise wrong_kind("images", inputs)
     return shape
 
@@ -102,7 +103,9 @@ def encode_dataset(source: Source, inputs: Inputs, limits: Limits) -> Array:
     """The codes of every row, or of every token of a text."""
     dataset = source.dataset
     if isinstance(inputs, CorpusInputs) and dataset.kind == "text":
-        return inputs.vocabulary.encode_corpus(source.text)
+        if len(tokens := inputs.vocabulary.encode_corpus(source.text)) < 2:
+            raise InvalidInput("the text has only one token, so there is nothing to predict; send a longer one")
+        return tokens
     if isinstance(inputs, CorpusInputs) or dataset.kind == "text":
         raise wrong_kind(dataset.kind, inputs)
     if dataset.kind == "table":

@@ -46,10 +46,9 @@ def save_data(storage: Storage, dataset: Dataset, data: Data, uploaded: Path | N
         with storage.write(f"{folder}/text.txt") as file:
             file.write(data.encode(errors="replace"))
     else:
+        numbered = pl.DataFrame({str(i): cells for i, cells in enumerate(data.values())})
         with storage.write(f"{folder}/table.parquet") as file:
-            pl.DataFrame({str(i): cells for i, cells in enumerate(data.values())}).write_parquet(
-                file, compression="lz4"
-            )
+            numbered.write_parquet(file, compression="lz4")
     if dataset.kind == "images" and uploaded:
         with storage.write(f"{folder}/images.zip") as file, uploaded.open("rb") as archive:
             shutil.copyfileobj(archive, file)

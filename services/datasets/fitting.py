@@ -71,32 +71,28 @@ def _fit_quantity(blank: NumberFeature | DateFeature, cells: pl.Series, rows: Ar
     return blank.model_copy(update=fitted | {"knots": knots if len(knots) > 2 else []})
 
 
-def _fit_category(name: str, cells: pl.Series) -> CategoryFeature:
+def _fit_category(name: str, cells: pl.Series, written_as: NumberFeature | DateFeature | None) -> CategoryFeature:
     counts: list[tuple[str | None, int]] = as_text(cells).alias("value").value_counts().rows()
     counts.sort(key=lambda pair: (-pair[1], (pair[0] or "").lower(), pair[0] or ""))
     kept = [value for value, count in counts[:_MOST_CATEGORIES] if count > 1 or len(counts) <= _ALL_CATEGORIES]
-    return CategoryFeature(name=name, values=kept, trains_others=len(kept) < len(counts))
+    return CategoryFeature(name=name, values=kept, trains_others=len(kept) < len(counts), written_as=written_as)
 
 
 def fit_feature(column: Column, cells: pl.Series, rows: Array, bins: int) -> Feature:
     """Fit a column of numbers, dates or categories. With `bins`, its statistics are robust and its range is binned."""
-    if column.type == "number":
-        return _fit_quantity(
-            NumberFeature(name=column.name, decimal=column.decimal or ".", unit=column.unit or ""), cells, rows, bins
-        )
-    if column.type == "date":
-        return _fit_quantity(DateFeature(name=column.name, day_first=column.day_first), cells, rows, bins)
-    return _fit_category(column.name, cells.gather(rows))
+    number = NumberFeature(name=column.name, decimal=column.decimal or ".", unit=column.unit or "")
+    date = DateFeature(name=column.name, day_first=column.day_first)
+    if column.type in ("number", "date"):
+        return _fit_quantity(number if column.type == "number" else date, cells, rows, bins)
+    written_as = None if cells.dtype == pl.String else date if cells.dtype == pl.Datetime else number
+    return _fit_category(column.name, cells.gather(rows), written_as)
 
 
 def usual_tokenizer(cells: pl.Series) -> Tokenizer:
     """Words, unless the script doesn't mark them."""
     sample = sample_of(cells)
-    return (
-        "char"
-        if sample.str.count_matches(f"[{UNSPACED}]").sum() > sample.str.count_matches(r"\w").sum() / 3
-        else "word"
-    )
+    unspaced, letters = (sample.str.count_matches(pattern).sum() for pattern in (f"[{UNSPACED}]", r"\w"))
+    return "char" if unspaced > letters / 3 else "word"
 
 
 def _commonest(pieces: Iterable[pl.Series], most: int, least_count: int) -> list[str]:

@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import tempfile
 import warnings
 import zipfile
@@ -28,7 +29,7 @@ from services.processes import usable_cores
 
 _SUFFIXES = {".jpg", ".jpeg", ".jfif", ".jpe", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".heic"}
 _SUFFIXES |= {".heif", ".pbm", ".pgm", ".ppm"}
-_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
+_SPLIT_NAME = re.compile(r"(?i)(?<![a-z])(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval|pred)(set|data)?(?![a-z])")
 _LONGEST_SIDE = 64
 _UTF8_NAME = 0x800
 
@@ -134,7 +135,7 @@ def _labels(names: Sequence[str]) -> tuple[list[str] | None, list[Notice]]:
     notices: list[Notice] = []
     while all(folders):
         first = {path[0] for path in folders}
-        are_splits = {name.lower() for name in first} <= _SPLITS and all(len(path) > 1 for path in folders)
+        are_splits = all(map(_SPLIT_NAME.search, first)) and any(len(path) > 1 for path in folders)
         if len(first) > 1 and not are_splits:
             return [path[0] for path in folders], notices
         if len(first) > 1:
@@ -143,7 +144,8 @@ def _labels(names: Sequence[str]) -> tuple[list[str] | None, list[Notice]]:
         folders = [path[1:] for path in folders]
     if any(folders):
         stray = names[folders.index([])]
-        raise InvalidInput(f"the image {stray[-200:]!r} is in no class's folder, while others are; move it", "/file")
+        detail = f"the image {stray[-200:]!r} is in no class's folder, while others are; move it, or upload it apart"
+        raise InvalidInput(detail, "/file")
     return None, notices
 
 

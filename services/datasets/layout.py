@@ -66,11 +66,14 @@ class _Head:
         return kinds.count(False) > share * (len(kinds) - kinds.count(None))
 
     def _counts_up(self, index: int) -> bool:
-        """Whether a row's values are like 0, 1, 2, which is how programs name columns, or are successive years."""
+        """Whether a row's values are 0, 1, 2, which is how programs name columns, or are evenly spaced years."""
         cells = [self.rows[index][column] or "" for column in self._valued]
         numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 6]
-        starts_so = len(numbers) == len(cells) > 2 and (numbers[0] == 0 or 1900 < numbers[0] < 2100)
-        return starts_so and all(b == a + 1 for a, b in pairwise(numbers))
+        if len(numbers) < max(len(cells), 3):
+            return False
+        steps = {b - a for a, b in pairwise(numbers)}
+        are_years = 1900 < numbers[0] < numbers[-1] < 2200 and len(steps) == 1
+        return are_years or (numbers[0] == 0 and steps == {1})
 
     def is_header(self, index: int) -> bool:
         row = self.rows[index]
@@ -226,7 +229,9 @@ def find_layout(whole: Grid, options: UploadOptions, expected: Collection[str] =
         usual = grid.widths.head(_SAMPLE_ROWS).mode().max() if header_index is None else grid.widths[header_index]
         warnings += _check_widths(body, min(int(usual), used[-1] + 1))  # type: ignore[arg-type]
     if header is None:  # columns go by their places, so an empty one keeps its own
-        used = list(range(used[0] if grid.widths is None else 0, used[-1] + 1))
+        start = used[0] if grid.widths is None else 0
+        wanted = start + len(options.column_names) if options.column_names else grid.cells.width if expected else 0
+        used = list(range(start, max(used[-1] + 1, min(wanted, grid.cells.width))))
     names, renamings = unique_names([written[i] for i in used], options.column_names)
 
     header_line = header_index is not None and head.lines[header_index]

@@ -1,7 +1,8 @@
 """Tables, from any format to typed columns."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -16,7 +17,7 @@ from services.datasets.grid import check_size
 from services.datasets.layout import Layout, find_layout, unique_names
 from services.datasets.sheets import read_sheet
 from services.datasets.texts import open_text
-from services.preprocessing.features import Feature, Table, find_column, take_columns
+from services.preprocessing.features import BadCell, Feature, Table, find_column, take_columns
 from services.preprocessing.spelling import MISSING, DecimalMark, as_text, null_where, trimmed, without_missing
 
 _PREVIEW_ROWS, _PREVIEW_CHARACTERS = 5, 200
@@ -40,10 +41,14 @@ class TableRequest:
         return replace(self, options=self.options.model_copy(update=options))
 
 
-def column_named(name: str, names: Iterable[str], pointer: str) -> str:
+def missing_words(options: UploadOptions) -> list[str]:
+    return list(MISSING if options.missing_values is None else options.missing_values)
+
+
+def column_named(name: str, names: Collection[str], pointer: str) -> str:
     if (found := find_column(name, names)) is None:
         choices = suggest(name, names).removesuffix(", ".join(names)) + listed(list(names)[:6])
-        more = f" and {count - 6:,} more" if (count := len(list(names))) > 6 else ""
+        more = f" and {len(names) - 6:,} more" if len(names) > 6 else ""
         raise InvalidInput(f"there is no column {brief(name)}. {choices}{more}", pointer)
     return found
 
@@ -90,12 +95,9 @@ def read_parquet(path: Path, request: TableRequest) -> tuple[Contents, Table]:
     if not rows or not columns:
         raise InvalidInput("the table has no rows; send one with some", "/file")
     names, warnings = unique_names(frame.columns, request.options.column_names)
-    table = dict(zip(names, frame, strict=True))
-    table = take_columns(table, request.expected) if request.features else table
-    lines = pl.int_range(1, rows + 1, eager=True)
-    return read_columns(
-        Layout({name: _plain(cells) for name, cells in table.items()}, lines, False, 0, warnings), request
-    )
+    table = _needed_columns(dict(zip(names, frame, strict=True)), request)
+    table = {name: _plain(cells) for name, cells in table.items()}
+    return read_columns(Layout(table, pl.int_range(1, rows + 1, eager=True), False, 0, warnings), request)
 
 
 def _habits(table: Table, options: UploadOptions) -> Habits:
@@ -104,20 +106,38 @@ def _habits(table: Table, options: UploadOptions) -> Habits:
     texts = [cells for cells in table.values() if cells.dtype == pl.String][:_COLUMNS_THAT_SHOW_HABITS]
     shown = {shown_decimal(sample_of(cells)) for cells in texts} - {None}
     decimal: DecimalMark | None = shown.pop() if len(shown) == 1 else None
+    habits = partial(Habits, day_first=options.day_first, is_guessed=decimal is None)
     if options.delimiter in (None, ","):
-        return Habits(".", decimal or ".", options.day_first)
+        return habits(".", decimal or ".")
     if options.delimiter == ";":  # what spreadsheets write where the comma is the decimal mark
-        return Habits(decimal, decimal or ",", options.day_first)
-    return Habits(decimal or ".", decimal, options.day_first)
+        return habits(decimal, decimal or ",")
+    return habits(decimal or ".", decimal)
 
 
 def _as_trained(habits: Habits, feature: Feature | None) -> Habits:
-    """What the file leaves open is settled as in the training data."""
+    """What the file leaves open is settled as in the training data. A guess against that data is no longer made."""
     if feature is not None and feature.type == "number":
-        return Habits(habits.beside_point or feature.decimal, habits.beside_comma or feature.decimal)
+
+        def settled(mark: DecimalMark | None) -> DecimalMark | None:
+            if mark in (None, feature.decimal):
+                return feature.decimal
+            return None if habits.is_guessed else mark
+
+        return Habits(settled(habits.beside_point), settled(habits.beside_comma), unit=feature.unit)
     if feature is not None and feature.type == "date" and habits.day_first is None:
         return replace(habits, day_first=feature.day_first)
     return habits
+
+
+def _needed_columns(table: Table, request: TableRequest) -> Table:
+    try:
+        return take_columns(table, request.expected) if request.features else table
+    except BadCell as bad:
+        raise InvalidInput(
+            f"the column {brief(bad.column)} is missing among {listed(table)}; add it, with empty cells if you have "
+            "no values. For a file without a header, say what its columns are in `column_names`",
+            "/file",
+        ) from None
 
 
 def _stated_types(table: Table, request: TableRequest) -> Mapping[str, ColumnType]:
@@ -130,16 +150,13 @@ def _stated_types(table: Table, request: TableRequest) -> Mapping[str, ColumnTyp
 def read_columns(layout: Layout, request: TableRequest) -> tuple[Contents, Table]:
     options, features = request.options, {feature.name: feature for feature in request.features}
     habits = _habits(layout.table, options)
-    table = take_columns(layout.table, features) if features else layout.table
-    stated, missing = (
-        _stated_types(table, request),
-        MISSING if options.missing_values is None else options.missing_values,
-    )
+    table = _needed_columns(layout.table, request)
+    stated = _stated_types(table, request)
     typed = {}
     for position, (name, cells) in enumerate(table.items()):
         reader = ColumnReader(name, layout.lines, _as_trained(habits, features.get(name)), stated.get(name))
-        cells = without_missing(cells, missing) if cells.dtype == pl.String else cells
-        typed[name] = reader.read(cells.alias(""), may_number_rows=position == 0 and len(table) > 2)
+        cells = without_missing(cells, missing_words(options)).alias("")
+        typed[name] = reader.read(cells, may_number_rows=position == 0 and len(table) > 2)
 
     values = {name: column.values for name, column in typed.items()}
     shown = (as_text(cells.head(_PREVIEW_ROWS)).str.head(_PREVIEW_CHARACTERS) for cells in values.values())

@@ -1,6 +1,7 @@
 """Telling what an upload is. Its content decides; its name only tells a table of one column from a text."""
 
 import gzip
+import re
 import struct
 import zipfile
 from collections.abc import Iterator
@@ -13,12 +14,12 @@ from schemas.datasets import Contents, UploadOptions
 from schemas.errors import InvalidInput, at
 from schemas.limits import MIB, Limits
 from services.datasets import arrays, tables
-from services.datasets.delimited import find_delimiter
+from services.datasets.delimited import ONE_COLUMN, find_delimiter
 from services.datasets.describe import describe, tidy
 from services.datasets.images import has_image_name, read_images, visible_files
 from services.datasets.samples import Data
 from services.datasets.texts import find_encoding, open_text, read_corpus
-from services.preprocessing.features import Feature
+from services.preprocessing.features import Feature, fold
 from services.scratch import scratch_file
 
 Format = Literal["arrays", "image", "images", "parquet", "text", "workbook", "wrapped"]
@@ -31,6 +32,7 @@ _OPTIONS_OF = {
     "workbook": _TABLE_OPTIONS - {"delimiter"} | {"sheet"},
 }
 _IMAGE_STARTS = (b"\xff\xd8\xff", b"\x89PNG", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
+_JSON_START = re.compile(r'\[?\s*\{\s*"[^"]*"\s*:')
 _WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
 
@@ -102,16 +104,21 @@ def unwrapped(upload: Upload, limits: Limits) -> Iterator[tuple[Upload, Format]]
 
 
 def _read_text(upload: Upload, request: tables.TableRequest) -> tuple[Contents, Data]:
-    given = request.options.model_dump().keys()
+    options = request.options
     with upload.path.open("rb") as raw:
-        options = request.found(encoding=request.options.encoding or find_encoding(raw)).options
-    with open_text(upload.path, options.encoding) as file:
+        encoding = options.encoding or find_encoding(raw)
+    with open_text(upload.path, encoding) as file:
         delimiter, is_regular = find_delimiter(file)
-    says_table = PurePosixPath(upload.name.strip()).suffix.lower() in (".csv", ".tsv") or given & _TABLE_OPTIONS
-    kind = options.kind or ("table" if says_table or is_regular or request.features else "text")
-    request = request.found(kind=kind, encoding=options.encoding)
-    if kind == "text":
+        first_line = file.readline(MIB)
+    if not options.kind and _JSON_START.match(first_line):
+        raise InvalidInput('this is JSON; save it as CSV or Parquet, or set `kind` to "text"', "/file")
+    has_table_name = PurePosixPath(upload.name.strip()).suffix.lower() in (".csv", ".tsv")
+    is_table = has_table_name or is_regular or request.features or options.model_dump().keys() & _TABLE_OPTIONS
+    request = request.found(kind=options.kind or ("table" if is_table else "text"), encoding=encoding)
+    if request.options.kind == "text":
         return read_corpus(upload.path, request.options)
+    if list(map(fold, request.expected)) == [fold(first_line)]:  # the model's only column, whose commas split nothing
+        delimiter = ONE_COLUMN
     return tables.read_csv(upload.path, request.found(delimiter=options.delimiter or delimiter))
 
 
@@ -122,7 +129,7 @@ def read_upload(
     with unwrapped(upload, limits) as (file, form):
         if form == "image":
             raise InvalidInput("this is one image; zip a folder of images per class, and send that", "/file")
-        for name in options.model_dump().keys() - _OPTIONS_OF.get(form, set()):
+        if name := min(options.model_dump().keys() - _OPTIONS_OF.get(form, set()), default=None):
             raise InvalidInput(f"`{name}` doesn't apply to this kind of file; leave it out", f"/options/{name}")
         if labels is not None and form != "arrays":
             raise InvalidInput("only an IDX file takes its labels from another; leave `labels` out", "/labels")

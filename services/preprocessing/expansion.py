@@ -7,7 +7,7 @@ from itertools import pairwise
 import torch
 from torch import nn
 
-from .features import Feature
+from .features import Feature, code_count
 
 _SOFT_LIMIT = 10.0  # standard deviations
 
@@ -18,16 +18,15 @@ class Expand(nn.Module):
     def __init__(self, features: Sequence[Feature], robust: bool) -> None:
         super().__init__()
         self.robust = robust
-        quantities, counted, slots, position = [], [], [], 0  # type: ignore[var-annotated]
+        slots: list[float] = []
+        quantities, counted, position = [], [], 0
         for feature in features:
             if feature.type == "number" or feature.type == "date":
                 quantities.append((position, feature))
-                position += 1
-                continue
-            for _ in range(feature.vocabulary.context_length if feature.type == "text" else 1):
-                counted.append((position, len(slots)))
-                position += 1
-            slots += feature.slots()
+            else:
+                counted += [(position + i, len(slots)) for i in range(code_count(feature))]
+                slots += feature.slots()
+            position += code_count(feature)
 
         numbered = list(enumerate(feature for _, feature in quantities))
         ramps = [(i, low, high - low) for i, feature in numbered for low, high in pairwise(feature.knots)]
@@ -58,9 +57,7 @@ class Expand(nn.Module):
         missing = raw.isnan()
         raw = torch.where(missing, self.mean, raw)
         z = ((raw - self.mean) / self.std).float()
-        parts = [z.clamp(-1e6, 1e6)] if self.robust else [z]
-        if self.robust:  # an outlier can't drown the other columns
-            parts[0] = parts[0] * (1 + (parts[0] / _SOFT_LIMIT).square()).rsqrt()
+        parts = [_softened(z) if self.robust else z]
         if len(self.flagged):
             parts.append(missing.float().index_select(1, self.flagged))
         if len(self.ramped):
@@ -70,6 +67,12 @@ class Expand(nn.Module):
             angles = (turns - turns.floor()).float() * math.tau
             parts += [angles.sin(), angles.cos()]
         return parts
+
+
+def _softened(z: torch.Tensor) -> torch.Tensor:
+    """So that an outlier can't drown the other columns."""
+    z = z.clamp(-1e6, 1e6)
+    return z * (1 + (z / _SOFT_LIMIT).square()).rsqrt()
 
 
 def _buffer(values: Sequence[float], dtype: torch.dtype) -> torch.Tensor:

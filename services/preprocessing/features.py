@@ -1,12 +1,11 @@
 """A table's columns as codes: numbers that need no more than arithmetic to become a network's inputs."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cache, partial
 from operator import getitem, itemgetter
 from typing import Annotated, Any, Literal
 
-import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
@@ -20,7 +19,6 @@ from .spelling import (
     read_numbers,
     trimmed,
     unread,
-    without_missing,
 )
 from .tokens import Vocabulary
 
@@ -40,18 +38,31 @@ def fold(name: str) -> str:
     return " ".join(name.casefold().replace("_", " ").split())
 
 
-def find_column(name: str, names: Iterable[str]) -> str | None:
-    """The one of `names` that is meant."""
-    return name if name in names else next((other for other in names if fold(other) == fold(name)), None)
+def find_columns(wanted: Collection[str], names: Iterable[str]) -> list[str | None]:
+    """The one of `names` that each wanted name means. No column stands in for another that is wanted too.
+
+    >>> find_columns(["a", "A", "b_c"], ["B c", "a"])
+    ['a', None, 'B c']
+    """
+    present, exact = dict.fromkeys(names), set(wanted)
+    if exact <= present.keys():
+        return list(wanted)
+    folded = {fold(name): name for name in reversed(present) if name not in exact}
+    return [name if name in present else folded.get(fold(name)) for name in wanted]
 
 
-def take_columns(table: Table, names: Iterable[str]) -> Table:
+def find_column(name: str, names: Collection[str]) -> str | None:
+    return name if name in names else find_columns([name], names)[0]
+
+
+def take_columns(table: Table, names: Collection[str]) -> Table:
     """These columns, under these names. The table's order, letter case and extra columns don't matter."""
-    found = {name: find_column(name, table) for name in names}
-    for name, column in found.items():
+    taken = {}
+    for name, column in zip(names, find_columns(names, table), strict=True):
         if column is None:
             raise BadCell(f"the column {name!r} is missing; add it, with empty cells if you have no values", name)
-    return {name: table[column] for name, column in found.items() if column is not None}
+        taken[name] = table[column]
+    return taken
 
 
 class _Feature(BaseModel):
@@ -83,6 +94,9 @@ class NumberFeature(_Quantity):
     decimal: DecimalMark = "."
     unit: str = ""
 
+    def read(self, text: pl.Series) -> pl.Series:
+        return read_numbers(text, self.decimal, self.unit)
+
     def codes(self, cells: pl.Series) -> NDArray[Any]:
         if cells.dtype.is_numeric():
             return plain_numbers(cells).to_numpy()
@@ -96,6 +110,9 @@ class DateFeature(_Quantity):
 
     type: Literal["date"] = "date"
     day_first: bool | None = None  # None if the training data didn't show it
+
+    def read(self, text: pl.Series) -> pl.Series:
+        return read_dates(text, bool(self.day_first))
 
     def codes(self, cells: pl.Series) -> NDArray[Any]:
         if cells.dtype != pl.Datetime:
@@ -114,9 +131,14 @@ class CategoryFeature(_Feature):
     type: Literal["category"] = "category"
     values: list[str | None]
     trains_others: bool  # whether training met values too rare to be listed
+    written_as: NumberFeature | DateFeature | None = None  # if its values are those, in the file's own spelling
 
     def codes(self, cells: pl.Series) -> NDArray[Any]:
-        return find_labels(cells, self.values).replace(-1, len(self.values)).to_numpy()
+        found = find_labels(cells, self.values)
+        if self.written_as and cells.dtype == pl.String and (found < 0).any():
+            respelled = as_text(self.written_as.read(cells)).fill_null(cells)
+            found = found.zip_with(found >= 0, find_labels(respelled, self.values))
+        return found.replace(-1, len(self.values)).to_numpy()
 
     def slots(self) -> list[float]:
         """What each code sets its input to. An input that never trained stays 0, since its weights are random."""
@@ -139,39 +161,31 @@ class TextFeature(_Feature):
 Feature = Annotated[NumberFeature | DateFeature | CategoryFeature | TextFeature, Field(discriminator="type")]
 
 
-def rows_to_table(rows: Sequence[Mapping[str, object]], features: Sequence[Feature], missing: Sequence[str]) -> Table:
+def code_count(feature: Feature) -> int:
+    return feature.vocabulary.context_length if feature.type == "text" else 1
+
+
+def rows_to_table(rows: Sequence[Mapping[str, object]], features: Sequence[Feature]) -> Table:
     """Line objects up by column name."""
-
-    @cache
-    def keys_in(layout: tuple[str, ...]) -> list[str | None]:
-        return [find_column(feature.name, layout) for feature in features]
-
+    keys_in = cache(partial(find_columns, [feature.name for feature in features]))
     keys, table = [keys_in(tuple(row)) for row in rows], {}
     for position, feature in enumerate(features):
         names: list[Any] = list(map(itemgetter(position), keys))
         if None in names:
             detail = f"the column {feature.name!r} is missing; add it, as null if you have no value"
             raise BadCell(detail, feature.name, names.index(None))
-        table[feature.name] = _series(feature, list(map(getitem, rows, names)), missing)
+        table[feature.name] = _series(feature, list(map(getitem, rows, names)))
     return table
 
 
-def _series(feature: Feature, cells: Sequence[object], missing: Sequence[str]) -> pl.Series:
+def _series(feature: Feature, cells: Sequence[object]) -> pl.Series:
     if feature.type == "number" and set(map(type, cells)) <= {float, type(None)}:
         return pl.Series(cells, dtype=pl.Float64)
     mark = feature.decimal if feature.type == "number" else "."
 
     def write(cell: object) -> str | None:
         if isinstance(cell, float):
-            return None if math.isnan(cell) else str(cell).replace(".", mark)
+            return None if math.isnan(cell) else str(cell).removesuffix(".0").replace(".", mark)
         return None if cell is None else str(cell)
 
-    return without_missing(trimmed(pl.Series(list(map(write, cells)), dtype=pl.String)), missing)
-
-
-def encode_columns(table: Table, features: Sequence[Feature]) -> NDArray[Any]:
-    """[rows, codes], in the order of the features."""
-    columns = take_columns(table, (feature.name for feature in features))
-    return np.column_stack([feature.codes(columns[feature.name]) for feature in features]).astype(
-        np.float64, copy=False
-    )
+    return trimmed(pl.Series(list(map(write, cells)), dtype=pl.String))

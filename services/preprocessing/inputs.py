@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal
 
+import numpy as np
 import polars as pl
 import torch
 from numpy.typing import NDArray
@@ -11,9 +12,9 @@ from pydantic import BaseModel, Field
 from torch import nn
 
 from .expansion import Expand
-from .features import Feature, Table, TextFeature, encode_columns, rows_to_table, take_columns
+from .features import Feature, Table, TextFeature, code_count, rows_to_table, take_columns
 from .scaling import Scale, Scaling
-from .spelling import as_text
+from .spelling import as_text, without_missing
 from .tokens import Vocabulary
 
 
@@ -44,11 +45,18 @@ class _Columns(BaseModel):
     features: list[Feature]
     missing_values: list[str]
 
+    def _columns(self, table: Table) -> Table:
+        taken = take_columns(table, [feature.name for feature in self.features])
+        return {name: without_missing(cells, self.missing_values) for name, cells in taken.items()}
+
     def codes(self, table: Table) -> NDArray[Any]:
-        return encode_columns(table, self.features)
+        """[rows, codes], in the order of the features."""
+        columns = self._columns(table)
+        codes = np.column_stack([feature.codes(columns[feature.name]) for feature in self.features])
+        return codes.astype(np.float64, copy=False)
 
     def codes_of_rows(self, rows: Sequence[Mapping[str, object]]) -> NDArray[Any]:
-        return self.codes(rows_to_table(rows, self.features, self.missing_values))
+        return self.codes(rows_to_table(rows, self.features))
 
 
 class TableInputs(_Columns):
@@ -64,6 +72,15 @@ class TableInputs(_Columns):
 
     def transform(self) -> Expand:
         return Expand(self.features, self.robust)
+
+    def count_unseen(self, codes: NDArray[Any]) -> dict[str, int]:
+        """By column, how many rows have a category like none in training."""
+        counts, position = {}, 0
+        for feature in self.features:
+            if feature.type == "category" and not feature.trains_others:
+                counts[feature.name] = int(np.count_nonzero(codes[:, position] == len(feature.values)))
+            position += code_count(feature)
+        return {name: count for name, count in counts.items() if count}
 
 
 class TextInputs(_Columns):
@@ -82,7 +99,7 @@ class TextInputs(_Columns):
         return [self.vocabulary.context_length]
 
     def codes(self, table: Table) -> NDArray[Any]:
-        return self.vocabulary.encode_cells(join_cells(take_columns(table, (f.name for f in self.features))))
+        return self.vocabulary.encode_cells(join_cells(self._columns(table)))
 
     def transform(self) -> nn.Module:
         return AsIndices()

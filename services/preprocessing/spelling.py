@@ -11,8 +11,13 @@ DecimalMark = Literal[".", ","]
 MISSING = ("na", "n/a", "?", "nan", "null", "#n/a")
 # Where a number or a date is expected, these can only mean that there is none.
 NO_VALUE = r"(?i)^(none|nil|nat|<na>|n\.a\.?|\\n|[-–—.]+|[-+]?(inf|infinity|∞)|#[a-z/0]+[!?])$"
-_LARGEST_NUMBER = 1e100  # its square still fits a float64
+YES, NO = ("yes", "y", "true", "t"), ("no", "n", "false", "f")
+_TRUTH: dict[object, bool] = dict.fromkeys((*YES, 1), True) | dict.fromkeys((*NO, 0), False)
+TIME_OF_DAY = r"(?i)^([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)? ?([ap]m)?$"
+_DAY_OF_TIMES = "1899-12-31"  # where a spreadsheet puts a time that has no date
+LARGEST_NUMBER = 1e100  # its square still fits a float64
 
+_DECIMAL = re.compile(r" *-?[0-9]+(\.[0-9]*)? *")
 _MOMENT = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?<date>[^:]+?)"
     r"(?:[t ,]+(?<hour>[01]?\d|2[0-3]):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:\.\d+)?))? ?(?<half>[ap]m)?"
@@ -43,10 +48,21 @@ def trimmed(cells: pl.Series) -> pl.Series:
 
 
 def without_missing(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
-    """Trimmed cells, with null for the words that stand for a missing value, in any letter case."""
-    if not missing:
+    """Cells with null for the words that stand for a missing value, in any letter case or, for a number, any form.
+
+    >>> without_missing(pl.Series(["na", "-999.0", "5"]), ["NA", "-999"]).to_list()
+    [None, None, '5']
+    """
+    if (numbers := numbers_among(missing)) and not cells.dtype.is_temporal():
+        cells = null_where(cells, plain_numbers(cells).is_in(numbers))
+    if not missing or cells.dtype != pl.String:
         return cells
     return null_where(cells, cells.str.contains(f"(?i)^({'|'.join(pl.escape_regex(w.strip()) for w in missing)})$"))
+
+
+def numbers_among(words: Sequence[str]) -> list[float]:
+    """Such as the -999 that some files write for a missing value."""
+    return [float(word) for word in words if _DECIMAL.fullmatch(word)]
 
 
 def unread(cells: pl.Series, values: pl.Series) -> pl.Series:
@@ -58,7 +74,7 @@ def unread(cells: pl.Series, values: pl.Series) -> pl.Series:
 
 def plain_numbers(cells: pl.Series) -> pl.Series:
     numbers = cells.cast(pl.Float64, strict=False)
-    return null_where(numbers, numbers.is_nan() | (numbers.abs() > _LARGEST_NUMBER))
+    return null_where(numbers, numbers.is_nan() | (numbers.abs() > LARGEST_NUMBER))
 
 
 def read_numbers(cells: pl.Series, decimal: DecimalMark, unit: str = "") -> pl.Series:
@@ -78,13 +94,15 @@ def read_numbers(cells: pl.Series, decimal: DecimalMark, unit: str = "") -> pl.S
 
 
 def read_dates(cells: pl.Series, day_first: bool) -> pl.Series:
-    """Read dates, with or without a time. One with an offset is moved to UTC.
+    """Read dates, times of day, or both. One with an offset is moved to UTC.
 
     >>> read_dates(pl.Series(["1/2/24 1:30 PM", "Mar 3rd, 2024"]), day_first=True).dt.to_string("%F %R").to_list()
     ['2024-02-01 13:30', '2024-03-03 00:00']
     """
     if cells.str.contains(r"^\d{4}-\d\d-\d\d$").all():  # the commonest form, ten times as fast
         return cells.str.to_datetime("%Y-%m-%d", strict=False, time_unit="ms")
+    cells = cells.str.replace(TIME_OF_DAY, _DAY_OF_TIMES + " $0")
+    cells = cells.str.replace(r"^(\pL.*) (\d\d:\d\d.*) (\d{4})$", "$1 $3 $2")  # Unix writes the year last
     parts = cells.str.extract_groups(_MOMENT).struct.unnest()
     written = parts["date"].unique()
     spaced = written.str.replace_all(r"(?i)(\d)(?:st|nd|rd|th)\b", "$1").str.replace(r"(?i)\bsept\b", "sep")
@@ -116,21 +134,33 @@ def as_text(cells: pl.Series) -> pl.Series:
     return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
 
 
+def _meanings(text: pl.Series) -> list[float | str | None]:
+    """Cells without what doesn't matter in a label: letter case, the width of spaces, and a number's form."""
+    folded = text.str.normalize("NFKC").str.replace_all(r"\s+", " ").str.to_lowercase()
+    pairs = zip(plain_numbers(text), folded, strict=True)
+    return [number if number is not None and abs(number) < 2**53 else word for number, word in pairs]
+
+
+def _positions_by_meaning(labels: Sequence[str | None]) -> dict[object, int]:
+    positions: dict[object, int] = {key: i for i, key in enumerate(_meanings(pl.Series(labels, dtype=pl.String)))}
+    if len(positions) <= 2 + (None in positions) and all(key is None or key in _TRUTH for key in positions):
+        by_truth = {_TRUTH[key]: position for key, position in positions.items() if key in _TRUTH}
+        return {word: by_truth[truth] for word, truth in _TRUTH.items() if truth in by_truth} | positions
+    return positions
+
+
 def find_labels(cells: pl.Series, labels: Sequence[str | None]) -> pl.Series:
-    """Each cell's position in `labels`, or -1. Failing an exact match, letter case and a number's form don't matter.
+    """Each cell's position in `labels`, or -1. Failing an exact match, any spelling of a label will do.
 
     >>> find_labels(pl.Series(["YES", "7.0", "no"]), ["yes", "7"]).to_list()
     [0, 1, -1]
+    >>> find_labels(pl.Series(["True", "0"]), ["no", "yes"]).to_list()
+    [1, 0]
     """
-
-    def loosely(text: pl.Series) -> list[float | str | None]:
-        pairs = zip(plain_numbers(text), text.str.normalize("NFKC").str.to_lowercase(), strict=True)
-        return [number if number is not None and abs(number) < 2**53 else folded for number, folded in pairs]
-
     text, exact = as_text(cells), {label: position for position, label in enumerate(labels)}
     distinct = text.unique()
     found = [exact.get(cell, -1) for cell in distinct]
     if -1 in found:
-        loose = {key: position for position, key in enumerate(loosely(pl.Series(labels, dtype=pl.String)))}
-        found = [loose.get(key, -1) if at < 0 else at for at, key in zip(found, loosely(distinct), strict=True)]
+        loose = _positions_by_meaning(labels)
+        found = [loose.get(key, -1) if at < 0 else at for at, key in zip(found, _meanings(distinct), strict=True)]
     return text.replace_strict(distinct, pl.Series(found, dtype=pl.Int64), return_dtype=pl.Int64)

@@ -50,9 +50,8 @@ def part(tensors: Tensors, prefix: str) -> Tensors:
 
 
 def random_state(device: torch.device) -> Tensors:
-    return {"cpu": torch.get_rng_state()} | (
-        {"cuda": torch.cuda.get_rng_state(device)} if device.type == "cuda" else {}
-    )
+    on_gpu = {"cuda": torch.cuda.get_rng_state(device)} if device.type == "cuda" else {}
+    return {"cpu": torch.get_rng_state()} | on_gpu
 
 
 def set_random_state(state: Tensors, device: torch.device) -> None:

@@ -8,11 +8,11 @@ from schemas.tensors import Array
 from schemas.training import ColumnUse, JobRequest
 from services.datasets.files import Source
 from services.datasets.fitting import fit_feature, fit_vocabulary, usual_tokenizer
-from services.datasets.tables import column_named
+from services.datasets.tables import column_named, missing_words
 from services.networks.walk import written_layers
 from services.preprocessing.features import BadCell, Feature, Table, TextFeature
 from services.preprocessing.inputs import TableInputs, TextInputs, join_cells
-from services.preprocessing.spelling import MISSING, as_text
+from services.preprocessing.spelling import as_text
 
 _MOST_EMBEDDED_TOKENS, _MOST_COUNTED_TOKENS = 30_000, 4_000
 
@@ -20,9 +20,7 @@ _MOST_EMBEDDED_TOKENS, _MOST_COUNTED_TOKENS = 30_000, 4_000
 def column_uses(job: JobRequest, source: Source, target: str) -> dict[str, ColumnUse]:
     columns = source.dataset.columns or []
     uses: dict[str, ColumnUse] = {c.name: "ignored" if c.type == "id" or not c.distinct else c.type for c in columns}
-    named: list[tuple[str, ColumnUse, str]] = [
-        (n, use, json_pointer("columns", n)) for n, use in (job.columns or {}).items()
-    ]
+    named = [(name, use, json_pointer("columns", name)) for name, use in (job.columns or {}).items()]
     named += [(name, "ignored", json_pointer("exclude", index)) for index, name in enumerate(job.exclude)]
     for name, use, pointer in named:
         name = column_named(name, uses, pointer)
@@ -66,19 +64,18 @@ def fit_columns(
         for column in source.dataset.columns or []
         if uses[column.name] not in ("target", "ignored")
     ]
-    stated = source.dataset.options.missing_values
-    missing = list(MISSING if stated is None else stated)
+    missing = missing_words(source.dataset.options)
     texts = {column.name: as_text(source.table[column.name].gather(rows)) for column in used if column.type == "text"}
-    features: list[Feature] = []
     if _reads_sequence(job, used):
         joined = _text_feature(job, texts, _MOST_EMBEDDED_TOKENS, least_count=2)
         blank = joined.vocabulary.model_copy(update={"tokens": []})
-        features = [joined, *(TextFeature(name=name, vocabulary=blank) for name in list(texts)[1:])]
-        return TextInputs(features=features, missing_values=missing)
+        others = (TextFeature(name=name, vocabulary=blank) for name in list(texts)[1:])
+        return TextInputs(features=[joined, *others], missing_values=missing)
 
     if texts:  # one tokenizer and length for all, so that the spec can say them
         shared = _text_feature(job, texts, 1, 1).vocabulary
         job = job.model_copy(update={"tokenizer": shared.tokenizer, "context_length": shared.context_length})
+    features: list[Feature] = []
     for column in used:
         if column.name in texts:
             most = _MOST_COUNTED_TOKENS // len(texts) + 100

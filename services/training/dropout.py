@@ -1,4 +1,4 @@
-"""Dropout that costs a CPU less than the layer before it. torch's spends five nanoseconds on each value."""
+"""Dropout that costs a CPU less than the layer before it. torch's draws a random number for each value."""
 
 import torch
 from torch import nn

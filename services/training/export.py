@@ -9,7 +9,6 @@ from importlib import metadata, resources, util
 import torch
 from torch import nn
 
-from schemas.base import brief
 from schemas.errors import InvalidInput
 from schemas.predictions import ExportFormat
 from services import preprocessing
@@ -85,6 +84,11 @@ class _Whole(nn.Module):
         return self.outputs.decode(self.network(self.transform(codes)), self.scale)
 
 
+def _first_cause(error: BaseException) -> str:
+    """The exporter wraps an error many times over, and only the innermost names the operation."""
+    return _first_cause(error.__cause__) if error.__cause__ else str(error).partition("\n")[0][:200]
+
+
 def _onnx(model: TrainedModel) -> bytes:
     if util.find_spec("onnxscript") is None:
         raise InvalidInput('this service was installed without ONNX; install it with the extra "onnx"', "/format")
@@ -103,8 +107,8 @@ def _onnx(model: TrainedModel) -> bytes:
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
-        reason = brief(str(error.__cause__ or error).partition("\n")[0])
-        raise InvalidInput(f"torch can't write this network as ONNX ({reason}); use python", "/format") from None
+        detail = f"torch can't write this network as ONNX ({_first_cause(error)}); use python"
+        raise InvalidInput(detail, "/format") from None
     finally:
         logging.disable(logging.NOTSET)
     assert program is not None

@@ -85,14 +85,9 @@ def find_goal(job: JobRequest, source: Source) -> tuple[Goal, Targets | None]:
     """The goal, and the dataset's targets. A text has none but itself."""
     dataset, stated = source.dataset, _stated_task(job)
     if job.target is not None and dataset.kind != "table":
-        way_out = (
-            'Leave `target` out, or upload the file with the option "kind": "table"'
-            if dataset.kind == "text"
-            else "Leave `target` out"
-        )
-        raise InvalidInput(
-            f"{dataset.id} can't predict {brief(job.target)}: it has no named columns. {way_out}", "/target"
-        )
+        way_out = ', or upload the file with the option "kind": "table"' if dataset.kind == "text" else ""
+        detail = f"{dataset.id} can't predict {brief(job.target)}: it has no named columns. Leave `target` out{way_out}"
+        raise InvalidInput(detail, "/target")
     if dataset.kind == "text":
         if job.task not in (None, "language_model") or (job.loss and job.loss.type not in ("cross_entropy", "nll")):
             detail = "a text trains a language_model, with cross_entropy or nll; leave this out"

@@ -146,11 +146,10 @@ class _Run:
             validation_loss, scores = validate(self._judged.eval()) if validate else (None, Scores())
         if not _is_finite(self._judged) or math.isnan(validation_loss or 0):
             raise self._diverged("the weights or the validation loss became NaN or infinite")
+        is_sum = self._spec.loss.reduction == "sum"
         return EpochMetrics(
             epoch=self._epoch,
-            train_loss=sum(self._losses)
-            if self._spec.loss.reduction == "sum"
-            else np.average(self._losses, weights=self._data.sizes),
+            train_loss=sum(self._losses) if is_sum else np.average(self._losses, weights=self._data.sizes),
             validation_loss=validation_loss,
             lr=self._rates[0],
             seconds=round(time.monotonic() - self._epoch_started, 4),

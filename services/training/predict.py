@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import torch
 
-from schemas.base import Notice, brief
+from schemas.base import Notice, brief, listed
 from schemas.datasets import UploadOptions
 from schemas.errors import InvalidInput, at
 from schemas.limits import Limits
@@ -23,7 +23,8 @@ from services.datasets.uploads import Upload, find_format, read_upload
 from services.formulas.tensors import are_indices, check_values
 from services.networks.build import vocabulary_size
 from services.preprocessing import generation
-from services.preprocessing.inputs import ArrayInputs, CorpusInputs, Inputs, TableInputs, TextInputs
+from services.preprocessing.features import Feature
+from services.preprocessing.inputs import CorpusInputs, Inputs, TableInputs, TextInputs
 from services.preprocessing.tokens import UNKNOWN
 from services.training.judging import RowJudge, TextJudge
 from services.training.model import CPU, TrainedModel
@@ -64,12 +65,21 @@ def _check_size(model: TrainedModel, rows: int, limits: Limits) -> None:
     limits.check("max_numbers", rows * (len(outputs.classes or []) + math.prod(outputs.shape)))
 
 
+def _unseen_warnings(inputs: Inputs, codes: Array) -> list[Notice]:
+    if not isinstance(inputs, TableInputs) or not (counts := inputs.count_unseen(codes)):
+        return []
+    detail = (
+        f"{sum(counts.values()):,} cells are unlike any in training, and tell the model nothing: in {listed(counts)}"
+    )
+    return [Notice(code="unseen_categories", detail=detail)]
+
+
 def _predict(
     model: TrainedModel, codes: Array, limits: Limits, files: list[str] | None = None, warnings: Sequence[Notice] = ()
 ) -> PredictReply:
     _check_size(model, len(codes), limits)
     values, classes = model.card.outputs.decode(_finite(model.outputs(codes))).numpy(), model.card.outputs.classes
-    reply = partial(PredictReply, files=files, warnings=list(warnings))
+    reply = partial(PredictReply, files=files, warnings=[*warnings, *_unseen_warnings(model.card.inputs, codes)])
     if classes is None:
         return reply(predictions=values)
     return reply(predictions=[classes[i] for i in values.argmax(1).tolist()], classes=classes, probabilities=values)
@@ -105,17 +115,14 @@ def _file_codes(
             files, notices = images_in(archive)
             return _image_codes(inputs, files, limits), [file.name for file in files], notices
     if form == "image" or (inputs.kind == "images" and form == "text"):
-        return (
-            _image_codes(inputs, [ImageFile(upload.name, lambda: upload.path.open("rb"))], limits),
-            [upload.name],
-            [],
-        )
+        image = ImageFile(upload.name, lambda: upload.path.open("rb"))
+        return _image_codes(inputs, [image], limits), [upload.name], []
 
-    features = () if isinstance(inputs, ArrayInputs | CorpusInputs) else tuple(inputs.features)
-    if features and options.missing_values is None and form != "arrays":
-        options = options.model_copy(update={"missing_values": getattr(inputs, "missing_values", None)})
-    with encoding.cell_refusals():
-        contents, data = read_upload(upload, None, options, limits, features)
+    features: tuple[Feature, ...] = ()
+    if isinstance(inputs, TableInputs | TextInputs) and form != "arrays":
+        features = tuple(inputs.features)
+        options = UploadOptions(missing_values=inputs.missing_values).model_copy(update=options.model_dump())
+    contents, data = read_upload(upload, None, options, limits, features)
     if isinstance(data, str):
         raise encoding.wrong_kind("text", inputs)
     codes = _array_codes(model, data.x) if isinstance(data, Samples) else encoding.encode_table(data, inputs)
@@ -149,8 +156,6 @@ def predict_files(
 def evaluate(model: TrainedModel, source: Source, limits: Limits) -> EvaluateReply:
     card, codes = model.card, _dataset_codes(model, source, limits)
     if isinstance(card.inputs, CorpusInputs):
-        if len(codes) < 2:
-            raise InvalidInput("the text has only one token, so there is nothing to predict; send a longer one")
         loss, scores = TextJudge(card, codes, CPU)(model.network)
         return EvaluateReply(rows=len(codes) - 1, loss=loss, **dict(scores))
 

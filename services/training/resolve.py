@@ -134,8 +134,6 @@ def _validation_rows(job: JobRequest, problem: Problem, validation: Source | Non
                 check_indices(validation.dataset, embedded)
             if problem.goal.task != "language_model":
                 rows = len(problem.goal.targets(validation).rows)
-            elif rows < 2:
-                raise InvalidInput("the text has only one token, so there is nothing to predict; send a longer one")
     if not rows and (job.patience or job.keep == "best"):
         field = "patience" if job.patience else "keep"
         raise InvalidInput(

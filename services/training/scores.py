@@ -30,10 +30,8 @@ def build_criterion(spec: LossSpec, classes: int, device: torch.device) -> Crite
     if spec.goal == "regression":
         return loss
 
-    by_class = (
-        torch.eye(classes) if spec.goal == "multiclass" else torch.tensor([[-1.0 * (spec.target_form == "sign")], [1]])
-    )
-    by_class = by_class.to(device)
+    no_and_yes = [[-1.0 if spec.target_form == "sign" else 0.0], [1.0]]
+    by_class = (torch.eye(classes) if spec.goal == "multiclass" else torch.tensor(no_and_yes)).to(device)
     if isinstance(spec, BceLoss):  # it raises on NaN, where the loop needs a NaN loss to report
         return lambda outputs, targets: loss(outputs.nan_to_num(), by_class[targets]) + 0 * outputs.sum()
     return lambda outputs, targets: loss(outputs, by_class[targets])

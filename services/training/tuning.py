@@ -11,6 +11,7 @@ from services.training.dropout import RATES, QuickDropout
 _MACS_PER_SAMPLE_FOR_BFLOAT16 = 200_000  # below it, the casts cost more than they save
 _MACS_PER_STEP_PER_THREAD = 2_000_000  # below it, waking a thread costs more than it saves
 _VALUES_PER_INFERENCE_BATCH = 2**22  # a layer's output stays in cache
+_MAX_POOLS = (nn.MaxPool1d, nn.MaxPool2d, nn.MaxPool3d)
 
 
 def tune(network: nn.Module) -> nn.Module:
@@ -24,9 +25,7 @@ def tune(network: nn.Module) -> nn.Module:
         if isinstance(module, nn.Sequential):
             for i in range(len(module) - 1):
                 # The two commute, and after the pool there are fewer values to rectify.
-                if isinstance(module[i], nn.ReLU) and isinstance(
-                    module[i + 1], nn.MaxPool1d | nn.MaxPool2d | nn.MaxPool3d
-                ):
+                if isinstance(module[i], nn.ReLU) and isinstance(module[i + 1], _MAX_POOLS):
                     module[i], module[i + 1] = module[i + 1], module[i]
     return network
 

@@ -55,6 +55,17 @@ def test_what_systems_add_is_left_out_and_other_files_are_counted():
     assert "README.txt" in contents.warnings[0].detail
 
 
+@pytest.mark.parametrize("splits", [("train", "test"), ("training_set", "Test Set"), ("seg_train/a", "seg_val/a")])
+def test_folders_of_splits_are_no_classes(splits):
+    files = {f"{split}/{label}/1.png": FORMS["grey"] for split in splits for label in ("cat", "dog")}
+
+    contents, _ = read(zipped(files), "photos.zip")
+
+    assert (contents.classes, contents.warnings[0].code) == (["cat", "dog"], "merged_splits")
+    with pytest.raises(InvalidInput, match="test/9"):
+        read(zipped(files | {"test/9.png": FORMS["grey"]}), "photos.zip")
+
+
 def test_a_flat_zip_has_no_classes_and_may_be_given_a_size():
     contents, _ = read(zipped({"1.png": FORMS["grey"], "2.png": FORMS["larger"]}), "photos.zip", image_size=[6, 5])
 

@@ -3,7 +3,7 @@
 import csv
 import gzip
 import io
-from datetime import date, timedelta
+from datetime import date, time, timedelta
 
 import polars as pl
 import pytest
@@ -93,6 +93,8 @@ SAME = {
         f"dates {form}": written(day=lambda day, form=form: day.strftime(form))
         for form in ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%Y/%m/%d", "%d-%b-%Y", "%B %d, %Y", "%Y-%m-%dT00:00:00Z")
     },
+    "dates as in Unix": written(day=lambda day: day.strftime("%a %b %d 01:00:00 +0100 %Y")),
+    "units": written(number="{}kg".format),
     "gzip": gzip.compress(CLEAN.encode()),
     "zip": zipped({"sales/data.csv": CLEAN, "__MACOSX/._data.csv": "x"}),
     "xlsx": workbook({"Sales": [NAMES, *ROWS]}),
@@ -161,6 +163,12 @@ def test_a_table_without_a_header_gets_numbered_columns():
         ('a,b\n1,"two\nlines"\n2,"x ""y"""\n', {"a": [1, 2], "b": ["two\nlines", 'x "y"']}),
         ("code,x\n007,1\n7,2\n", {"code": ["007", "7"], "x": [1, 2]}),
         ("x,x,\n1,2,3\n", {"x": [1], "x_2": [2], "column_3": [3]}),
+        ("in,2000,2005,2010\nx,1,5,2\ny,3,4,9\n", {"in": ["x", "y"], "2000": [1, 3], "2005": [5, 4], "2010": [2, 9]}),
+        (
+            'a\tb\n"so, he said\t1\nno\t2\n"yes" it is\t3\n',
+            {"a": ['"so, he said', "no", '"yes" it is'], "b": [1, 2, 3]},
+        ),
+        ("area,x\n5 m²,1\n0,2\n7.5 m²,3\n", {"area": [5, 0, 7.5], "x": [1, 2, 3]}),
         ("^a.*$,*\n1,2\n", {"^a.*$": [1], "*": [2]}),
     ],
 )
@@ -193,6 +201,9 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(content, words, opti
         ('a,b\n1,"x\ny"\n' + "1,2\n" * 300 + "1,2,3\n", {}, "line 304 has 3 cells"),
         ('a,b\n1,2\n1,"x\ny"\n3,"open\n4,z', {}, "quote in line 5"),
         ('a,b\n1,"open\n2,x\n3,y\n', {}, "quote in line 2"),
+        ('a\tb\n1\t"open\nline\n3\ty\n', {}, "quote in line 2"),
+        ("a,b\n" + "500,1\n" * 9 + "3 million,1\n", {}, "line 11 has '3 million'"),
+        ('{"a": 1, "b": 2}\n' * 9, {}, "JSON"),
         (CLEAN, {"types": {"prize": "number"}}, "price"),
         (CLEAN, {"types": {"city": "number"}}, "line 2 has 'Zürich'"),
         (CLEAN, {"column_names": ["a"]}, "5 columns"),
@@ -202,11 +213,31 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(content, words, opti
         (SAME["Parquet"][:-20], {}, "damaged"),
         (parquet({"a": [[1], [2]]}), {}, "flatten"),
     ],
-    ids=range(14),
+    ids=range(17),
 )
 def test_a_bad_table_is_explained(content, options, words):
     with pytest.raises(InvalidInput, match=words):
         read(content, **options)
+
+
+def test_a_time_of_day_reads_as_it_does_from_a_workbook():
+    times = [time(hour, 2 * hour) for hour in range(24)]
+    expected = read(workbook({"Times": [["at", "x"], *([at, 1] for at in times)]}))[1]["at"].to_list()
+
+    for form in ("%H:%M", "%I:%M:%S %p"):
+        assert read(written([[at.strftime(form), "1"] for at in times], ["at", "x"]))[1]["at"].to_list() == expected
+    assert read("slot,x\n" + "08:00,1\n12:30,2\n" * 20)[0].columns[0].type == "category"
+
+
+@pytest.mark.parametrize(
+    "content", ["a,b\n-999.0,-999\n1.5,2\n", parquet({"a": [-999.0, 1.5], "b": [-999, 2]})], ids=len
+)
+def test_a_number_that_stands_for_a_gap_does_so_in_any_form(content):
+    assert values(read(content, missing_values=["-999"])[1]) == {"a": [None, 1.5], "b": [None, 2]}
+
+
+def test_given_names_say_how_many_columns_there_are():
+    assert values(read("1,2,\n3,4,\n", column_names=list("abc"))[1]) == {"a": [1, 3], "b": [2, 4], "c": [None, None]}
 
 
 def test_a_packed_table_is_refused_by_its_unpacked_size():
@@ -220,6 +251,7 @@ def test_ids_are_told_from_quantities_and_categories():
     contents, _ = read(written(rows, ["", "key", "CustomerID", "square", "group"]))
 
     assert [column.type for column in contents.columns] == ["id", "id", "id", "number", "category"]
+    assert read(parquet({"x": [1, 1, 2], "__index_level_0__": [7, 0, 4]}))[0].columns[1].type == "id"
 
 
 def test_prose_is_a_text_unless_it_is_called_a_table():

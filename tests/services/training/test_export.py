@@ -95,3 +95,13 @@ def test_a_recurrence_that_skips_padding_is_exported(service, text_job, tmp_path
 
     np.testing.assert_allclose(found, expected, atol=1e-5)
     np.testing.assert_allclose(model.predict(rows)["probabilities"], expected, atol=1e-5)
+
+
+def test_what_onnx_lacks_is_named(service):
+    network = [{"type": "adaptive_max_pool2d", "output_size": 3}, "flatten", "linear"]
+    job = service.train(dataset="digits", network=network, epochs=1)
+
+    response = service.get(f"/v1/jobs/{job['id']}/export", params={"format": "onnx"})
+
+    assert response.status_code == 422
+    assert "adaptive_max_pool2d" in response.json()["detail"]

@@ -4,10 +4,14 @@ import copy
 
 import pytest
 import torch
+from pydantic import TypeAdapter
 from torch import nn
 
+from schemas.losses import Loss, LossSpec
+from schemas.specs import types_of
 from services.training.dropout import QuickDropout, dropout_mask
 from services.training.perceptron import Perceptron, is_perceptron
+from services.training.scores import build_criterion
 from services.training.tuning import tune
 
 ACTIVATIONS = [nn.ReLU(), nn.LeakyReLU(0.2), nn.GELU(), nn.GELU("tanh"), nn.SiLU(), nn.Sigmoid(), nn.Tanh()]
@@ -53,6 +57,38 @@ def test_large_nested_layers_on_flattened_samples(dtype, tolerance):
 
 def test_layers_applied_to_each_step_of_a_sequence():
     assert_like_autograd([nn.Linear(4, 6), nn.ReLU(), nn.Linear(6, 2)], [3, 5, 4])
+
+
+@pytest.mark.parametrize("rows", [1, 9])
+@pytest.mark.parametrize(
+    "spec",
+    [
+        *({"type": name} for name, kind in types_of(LossSpec).items() if kind.goal),
+        {"type": "cross_entropy", "weight": [0, 1, 2], "label_smoothing": 0.1},
+        {"type": "nll", "ignore_index": 1},
+        {"type": "bce_with_logits", "pos_weight": [3]},
+        {"type": "poisson_nll", "full": True},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("reduction", [{}, {"reduction": "sum"}], ids=str)
+def test_every_loss_that_can_train(spec, reduction, rows):
+    loss = TypeAdapter(Loss).validate_python(spec | reduction)
+    classes = {"regression": 0, "binary": 2, "multiclass": 3}[loss.goal]
+    targets = torch.randint(classes, [rows]) if classes else 3 * torch.rand(rows, 1)
+    ending = nn.Sigmoid() if loss.follows == "sigmoid" else nn.Dropout(0.1)
+    ours = tune(nn.Sequential(nn.Linear(5, 7), nn.Tanh(), nn.Linear(7, 3 if classes == 3 else 1), ending))
+    plain, x, criterion = copy.deepcopy(ours), torch.randn(rows, 5), build_criterion(loss, classes, torch.device("cpu"))
+    backpropagate = Perceptron(ours, criterion, torch.float32)
+
+    for seed in (1, 2):
+        torch.manual_seed(seed)
+        found = backpropagate(x, targets)
+        torch.manual_seed(seed)
+        gradients = torch.autograd.grad(expected := criterion(plain(x), targets), list(plain.parameters()))
+
+        torch.testing.assert_close(found, expected)
+        torch.testing.assert_close(backpropagate.parameters[0].grad, nn.utils.parameters_to_vector(gradients))
 
 
 def test_an_update_of_the_one_buffer_reaches_the_network():

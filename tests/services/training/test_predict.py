@@ -162,4 +162,4 @@ def test_quantities_cannot_score_a_classifier(service, iris_job):
 def test_labels_that_were_never_trained_on_are_named(service, iris_job):
     dataset = service.upload_arrays(x=np.ones((2, 4)), y=np.array(["setosa", "rose"]))
 
-    assert "['rose']" in service.refusal(f"jobs/{iris_job['id']}/evaluate", dataset=dataset)[1]
+    assert "lacks, 'rose';" in service.refusal(f"jobs/{iris_job['id']}/evaluate", dataset=dataset)[1]
