@@ -66,7 +66,7 @@ def calculate(
     request = parse(body, _body_type(endpoint), context.limits)
     with np.errstate(all="ignore"):  # NaN and Infinity are answers here
         reply = endpoint(body=request, context=context, **path)
-    return respond(request, reply, file_format)[0]
+    return respond(request, reply, file_format)
 
 
 def _calculate_in_file(

@@ -13,7 +13,6 @@ import pydantic_core
 from pydantic import BaseModel, ValidationError
 
 from app.errors import invalid_input
-from app.formats import MEDIA_TYPES
 from app.long_lists import read_long_lists
 from schemas.base import Encoding
 from schemas.errors import InvalidInput
@@ -90,7 +89,8 @@ def _write(encoding: Encoding, value: object) -> object:
     return _packed(value) if encoding == "base64" else _listed(value)
 
 
-def _content(request: BaseModel | None, reply: BaseModel | str, file_format: str) -> bytes:
+def respond(request: BaseModel | None, reply: BaseModel | str, file_format: str = "json") -> bytes:
+    """Write a reply in one of its formats. Tables and plots belong in the pool."""
     if isinstance(reply, str):
         return reply.encode()
     if file_format == "json":
@@ -103,8 +103,3 @@ def _content(request: BaseModel | None, reply: BaseModel | str, file_format: str
 
     assert draw is not None
     return render(lambda canvas: draw(canvas, request, reply), file_format)
-
-
-def respond(request: BaseModel | None, reply: BaseModel | str, file_format: str = "json") -> tuple[bytes, str]:
-    """Write a reply in one of its formats, and give its media type. Tables and plots belong in the pool."""
-    return _content(request, reply, file_format), MEDIA_TYPES[file_format]

@@ -66,7 +66,7 @@ def _predict_files(job_id: str, form: Form, context: Context, file_format: str) 
     model, uploads = context.stores.jobs.model(job_id), form.files["file"] + form.files["files"]
     reply = predict.predict_files(model, uploads, form.options, context.limits)
     codes = ", ".join(sorted({warning.code for warning in reply.warnings}))
-    return respond(None, reply, file_format)[0], {"X-Warnings": codes} if codes and file_format == "csv" else {}
+    return respond(None, reply, file_format), {"X-Warnings": codes} if codes and file_format == "csv" else {}
 
 
 class PredictRoute(ModelRoute):

@@ -10,7 +10,7 @@ from schemas.training import JobPlan, JobRequest
 router = APIRouter(route_class=JsonRoute, tags=["Jobs"])
 
 
-def _plan(body: JobRequest, context: Context) -> tuple[bytes, str]:
+def _plan(body: JobRequest, context: Context) -> bytes:
     return respond(body, context.stores.jobs.resolve(body, context.limits).analyzed(context.limits))
 
 
@@ -19,5 +19,5 @@ async def validate_job(body: JobRequest, request: Request) -> Response:
     """Say what a job would be, or what is wrong with it. Nothing is started."""
     runtime = runtime_of(request)
     runtime.executor.check(body.device)
-    content, media_type = await runtime.job_pool.run(_plan, body, runtime.context)
-    return Response(content, media_type=media_type)
+    content = await runtime.job_pool.run(_plan, body, runtime.context)
+    return Response(content, media_type="application/json")

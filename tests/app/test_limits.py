@@ -194,3 +194,14 @@ def test_a_full_queue_is_refused(tight):
     tight.ask("jobs", **endless)
 
     assert_refused(tight.post("/v1/jobs", json=endless), 429, "MAX_QUEUED_JOBS")
+
+
+def test_a_long_history_is_written_outside_the_servers_process(service):
+    job_id = service.train(dataset="iris", epochs=1001, batch_size=150, network=["linear"], validation=0)["id"]
+    before = scrape(service, "modelmath_pool_stopped_total")["abandoned", "files"]
+
+    with socket.create_connection((service.base_url.host, service.base_url.port)) as leaving:
+        leaving.sendall(f"GET /v1/jobs/{job_id}/metrics HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+
+    wait_until(lambda: scrape(service, "modelmath_pool_stopped_total")["abandoned", "files"] == before + 1)
+    assert [epoch["epoch"] for epoch in service.epochs(job_id)] == list(range(1, 1002))

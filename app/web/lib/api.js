@@ -4,7 +4,7 @@
 import { h } from "./dom.js";
 import { askForKey, storedKey } from "./key.js";
 
-export class Problem extends Error {
+class Problem extends Error {
   constructor({ detail, errors, status }) {
     super(detail?.replace(/^\/file: /, "")); // the page has shown which file it is
     Object.assign(this, { status, pointer: errors?.[0]?.pointer });

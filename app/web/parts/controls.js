@@ -63,7 +63,7 @@ export function text({ label, hint, value, onchange, parse = String, lazy, lines
 }
 
 /** Empty reports undefined if there is a `placeholder` to stand in for it, and else nothing. */
-export function numberBox({ value, onchange, ...attributes }) {
+function numberBox({ value, onchange, ...attributes }) {
   const input = h("input", { type: "number", step: "any", value, ...attributes });
   input.oninput = () => {
     if (input.validity.valid && (input.value || input.placeholder)) onchange(input.value ? +input.value : undefined);

@@ -230,7 +230,7 @@ def ask(path, file_format, **body):
 
 def show(name, file_format):
     if name in REPLIES:
-        return respond(None, REPLIES[name], file_format)[0]
+        return respond(None, REPLIES[name], file_format)
     path, case = name.split(":")
     return ask(path, file_format, **REQUESTS[path][case])
 

@@ -141,7 +141,7 @@ def test_chinese_labels_are_drawn_as_themselves():
     swapped = reply.model_copy(update={"classes": ["狗", "猫"]})
 
     # Without a font for them, the two would be the same box.
-    first, second = (np.array(Image.open(io.BytesIO(respond(None, of, "png")[0]))) for of in (reply, swapped))
+    first, second = (np.array(Image.open(io.BytesIO(respond(None, of, "png")))) for of in (reply, swapped))
     assert (first != second).any()
 
 

@@ -150,24 +150,21 @@ def test_network_probe_and_solver():
 
 def test_predictions():
     classes = PredictReply(predictions=["=1+1", "b"], classes=["=1+1", "b"], probabilities=np.eye(2))
-    assert respond(None, classes, "csv") == (
-        b"prediction,probability_=1+1,probability_b\n'=1+1,1.0,0.0\nb,0.0,1.0\n",
-        "text/csv",
-    )
+    assert respond(None, classes, "csv") == (b"prediction,probability_=1+1,probability_b\n'=1+1,1.0,0.0\nb,0.0,1.0\n")
     for predictions, expected in [
         (np.array([-1.5, 2]), b"prediction\n-1.5\n2.0\n"),
         (np.array([[1.0, 2]]), b"prediction_0,prediction_1\n1.0,2.0\n"),
         ([True, False], b"prediction\ntrue\nfalse\n"),
         ([], b"prediction\n"),
     ]:
-        assert respond(None, PredictReply(predictions=predictions), "csv")[0] == expected
+        assert respond(None, PredictReply(predictions=predictions), "csv") == expected
 
 
 def test_evaluation():
     reply = confusion(["-a", "b"])
-    table = columns(respond(None, reply, "csv")[0])
+    table = columns(respond(None, reply, "csv"))
     assert table["actual"] == ["'-a", "b"]
     assert numbers(table["predicted_b"]) == reply.confusion_matrix[:, 1].tolist()
 
     regression = EvaluateReply(rows=3, loss=0.5, rmse=2, mae=1, r2=-0.25)
-    assert respond(None, regression, "csv")[0] == b"rows,loss,rmse,mae,r2\n3,0.5,2.0,1.0,-0.25\n"
+    assert respond(None, regression, "csv") == b"rows,loss,rmse,mae,r2\n3,0.5,2.0,1.0,-0.25\n"
