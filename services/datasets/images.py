@@ -140,7 +140,7 @@ def _labels(names: Sequence[str]) -> tuple[list[str] | None, list[Notice]]:
             return [path[0] for path in folders], notices
         if len(first) > 1:
             detail = f"the folders {listed(sorted(first))} were merged; to validate on one, upload it by itself"
-            notices.append(Notice(code="merged_splits", detail=detail))
+            notices = [Notice(code="merged_splits", detail=detail)]
         folders = [path[1:] for path in folders]
     if any(folders):
         stray = names[folders.index([])]

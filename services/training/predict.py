@@ -68,9 +68,8 @@ def _check_size(model: TrainedModel, rows: int, limits: Limits) -> None:
 def _unseen_warnings(inputs: Inputs, codes: Array) -> list[Notice]:
     if not isinstance(inputs, TableInputs) or not (counts := inputs.count_unseen(codes)):
         return []
-    detail = (
-        f"{sum(counts.values()):,} cells are unlike any in training, and tell the model nothing: in {listed(counts)}"
-    )
+    total = sum(counts.values())
+    detail = f"categories that training never met tell the model nothing: in {listed(counts)} ({total:,} in all)"
     return [Notice(code="unseen_categories", detail=detail)]
 
 
