@@ -47,7 +47,8 @@ class LineFormatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         fields: dict[str, object] = {"message": record.getMessage(), "request_id": request_id.get()}
-        fields |= {name: value for name, value in vars(record).items() if name not in _STANDARD_FIELDS}
+        extras = (name for name in vars(record) if name not in _STANDARD_FIELDS and not name.startswith("_"))
+        fields |= {name: getattr(record, name) for name in extras}  # Ray adds private ones to every record
         fields["exception"] = record.exc_info and self.formatException(record.exc_info)
         fields = {name: self._strike(value) for name, value in fields.items() if value is not None}
         time, level = datetime.fromtimestamp(record.created, UTC), record.levelname.lower()

@@ -23,8 +23,8 @@ export function recipeForm(state, catalog, changed) {
   const amounts = AMOUNTS.map(([name, label, step]) =>
     numberField({ label, step, placeholder: "auto", ...tied(name) }),
   );
-  const spec = (name, label, shown, none = "auto") =>
-    specPicker({ label, entries: catalog[`${name}s`], shown, none, ...tied(name) });
+  const spec = (name, label, shown) =>
+    specPicker({ label, entries: catalog[`${name}s`], shown, none: "auto", ...tied(name) });
   const editor = jsonEditor({
     label: "Network as JSON",
     placeholder: 'A list of layers, such as\n[{"type": "linear", "out_features": 64}, "relu", "linear"]',
@@ -40,7 +40,7 @@ export function recipeForm(state, catalog, changed) {
     }),
     spec("optimizer", "Optimizer", 1),
     spec("schedule", "Schedule", 0),
-    spec("average", "Average of the weights", 1, "none"),
+    spec("average", "Average of the weights", 1),
     h("details", { open: state.network !== "" }, h("summary", "A network of your own"), editor),
   ];
   return {
