@@ -79,7 +79,7 @@ class Memory:
         return [self._root, *self._root.children(recursive=True)]
 
     def _watch(self):
-        while not self._done.wait(0.25):  # a job's process is gone by the end
+        while not self._done.wait(1):  # a job's process is gone by the end
             self._look()
 
     def _look(self):

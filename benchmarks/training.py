@@ -99,7 +99,7 @@ def run_peer(peer, work, device, count):
 def run_ours(service, body, count):
     with Memory(service.process.pid) as memory:
         seconds, job = clock(lambda: service.train(**body))
-    return (seconds / count / body["epochs"], service.epochs(job["id"])[0]["train_loss"], memory.largest()), job["spec"]
+    return seconds / count / body["epochs"], service.epochs(job["id"])[0]["train_loss"], memory.largest()
 
 
 def compare(service, work, options):
@@ -113,8 +113,9 @@ def compare(service, work, options):
         "device": options.device,
         "precision": options.precision,
     }
-    (seconds_per_sample, _, _), spec = run_ours(service, body, count)
-    body["epochs"] = int(1.4 * LEAST_SECONDS / seconds_per_sample / count) + 1
+    trial = service.train(**body)
+    spec, quickest = trial["spec"], min(epoch["seconds"] for epoch in service.epochs(trial["id"]))
+    body["epochs"] = int(1.1 * LEAST_SECONDS / quickest) + 1
 
     results = {name: [] for name in ("modelmath", *(peer.__name__ for peer in work.peers()))}
     with ExitStack() as stack:
@@ -123,7 +124,7 @@ def compare(service, work, options):
         for peer, process in processes.items():
             process.submit(run_peer, peer, work, options.device, 20 * work.batch_size).result()
         for _ in range(options.runs):
-            results["modelmath"].append(run_ours(service, body, count)[0])
+            results["modelmath"].append(run_ours(service, body, count))
             for peer, process in processes.items():
                 results[peer.__name__].append(process.submit(run_peer, peer, work, options.device, count).result())
 

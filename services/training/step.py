@@ -39,13 +39,14 @@ class _Autograd:
     def __init__(self, network: nn.Module, criterion: Criterion, dtype: torch.dtype, scaler: GradScaler | None) -> None:
         self._network, self._criterion, self._scaler = network, criterion, scaler
         self.parameters: list[torch.Tensor] = list(network.parameters())
+        self._cleared = [None if weight.requires_grad else torch.zeros_like(weight) for weight in self.parameters]
         self._autocast: Any = nullcontext()
         if dtype is not torch.float32:
             self._autocast = torch.autocast(self.parameters[0].device.type, dtype)
 
     def __call__(self, inputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-        for parameter in self.parameters:
-            parameter.grad = None
+        for parameter, cleared in zip(self.parameters, self._cleared, strict=True):
+            parameter.grad = cleared
         with self._autocast:
             outputs = self._network(inputs)
         loss = self._criterion(outputs.float(), targets)

@@ -2,6 +2,8 @@
 
 import torch
 from torch import nn
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.modules.conv import _ConvNd
 
 from schemas.tensors import cells
 from schemas.training import Precision
@@ -14,8 +16,17 @@ _VALUES_PER_INFERENCE_BATCH = 2**22  # a layer's output stays in cache
 _MAX_POOLS = (nn.MaxPool1d, nn.MaxPool2d, nn.MaxPool3d)
 
 
+def _tune_neighbours(layers: nn.Sequential) -> None:
+    for i in range(len(layers) - 1):
+        first, second = layers[i], layers[i + 1]
+        if isinstance(first, nn.ReLU) and isinstance(second, nn.MaxPool1d | nn.MaxPool2d | nn.MaxPool3d):
+            layers[i], layers[i + 1] = second, first  # they commute, and the pool leaves fewer values to rectify
+        if isinstance(first, _ConvNd) and isinstance(second, _BatchNorm) and first.bias is not None:
+            first.bias.requires_grad_(False)  # the norm takes the bias out again, so its gradient is 0
+
+
 def tune(network: nn.Module) -> nn.Module:
-    """Rearrange a network in place. Its outputs, gradients and `state_dict` names stay the same."""
+    """Rearrange a network in place. What it computes and learns stays the same, and so do its `state_dict` names."""
     for module in list(network.modules()):
         if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
             module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -23,10 +34,7 @@ def tune(network: nn.Module) -> nn.Module:
             if type(child) is nn.Dropout and RATES[0] <= child.p <= RATES[1]:
                 module.add_module(name, QuickDropout(child.p))
         if isinstance(module, nn.Sequential):
-            for i in range(len(module) - 1):
-                # The two commute, and after the pool there are fewer values to rectify.
-                if isinstance(module[i], nn.ReLU) and isinstance(module[i + 1], _MAX_POOLS):
-                    module[i], module[i + 1] = module[i + 1], module[i]
+            _tune_neighbours(module)
     return network
 
 
