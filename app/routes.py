@@ -4,7 +4,7 @@ Endpoints stay ordinary typed functions, so FastAPI documents them as usual.
 """
 
 import mmap
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -24,7 +24,7 @@ from app.errors import as_problem
 from app.formats import MEDIA_TYPES, describe_formats, requested_format
 from app.runtime import Context, runtime_of
 from app.traffic import declared_size, spooled, while_connected
-from app.wire import parse, respond
+from app.wire import Part, parse, reply_parts
 from schemas.errors import ModelmathError
 from schemas.limits import Countable, Limits
 
@@ -59,23 +59,28 @@ def _body_type(endpoint: Endpoint) -> type[BaseModel]:
     return model
 
 
+def _reply(endpoint: Endpoint, body: bytes, context: Context, path: dict[str, str], file_format: str) -> Iterable[Part]:
+    request = parse(body, _body_type(endpoint), context.limits)
+    with np.errstate(all="ignore"):  # NaN and Infinity are answers here
+        reply = endpoint(body=request, context=context, **path)
+    return reply_parts(request, reply, file_format)
+
+
 def calculate(
     endpoint: Endpoint, body: bytes, context: Context, path: dict[str, str], file_format: str = "json"
 ) -> bytes:
     """From the bytes of a request to the bytes of its reply."""
-    request = parse(body, _body_type(endpoint), context.limits)
-    with np.errstate(all="ignore"):  # NaN and Infinity are answers here
-        reply = endpoint(body=request, context=context, **path)
-    return respond(request, reply, file_format)
+    return b"".join(_reply(endpoint, body, context, path, file_format))
 
 
 def _calculate_in_file(
     endpoint: Endpoint, file: Path, context: Context, path: dict[str, str], file_format: str
 ) -> None:
     with file.open("r+b") as spool:  # never created here: it is deleted as soon as its client leaves
-        reply = calculate(endpoint, spool.read(), context, path, file_format)
+        parts = _reply(endpoint, spool.read(), context, path, file_format)
         spool.seek(0)
-        spool.truncate(spool.write(reply))
+        spool.writelines(parts)
+        spool.truncate()
 
 
 class HeavyRoute(APIRoute):

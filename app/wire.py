@@ -1,10 +1,10 @@
 """Bytes to requests, and replies to bytes."""
 
 import gc
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
-from functools import partial
 from itertools import chain
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import orjson
@@ -22,9 +22,12 @@ from services.plots.spreadsheet import write_csv
 from services.plots.views import VIEWS
 
 M = TypeVar("M", bound=BaseModel)
+Part = bytes | memoryview
 
 _BYTE_ORDER_MARK = "\ufeff".encode()
 _LARGE = 2**18  # bytes of a body, or items of its lists: more than any spec has
+_NUMBERS_PER_PART = 2**15
+_GAP = b"\0"  # marks where a tensor goes; JSON never holds this byte
 
 
 def _list_items(body: bytes) -> int:
@@ -65,13 +68,15 @@ def _validate(data: object, model: type[M], limits: Limits) -> M:
         raise invalid_input(error.errors(include_url=False)) from None
 
 
-def _packed(array: Array) -> dict[str, Any]:
+def _base64_parts(array: Array) -> Iterator[bytes]:
     data = np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1).view(np.uint8)
-    text = orjson.Fragment(b'"%b"' % pybase64.b64encode(data.data))  # already JSON, so it needn't be scanned again
-    return {"dtype": array.dtype.name, "shape": array.shape, "base64": text}
+    yield b'"'
+    for start in range(0, len(data), size := 6 * _NUMBERS_PER_PART):  # a multiple of 3, so only the last is padded
+        yield pybase64.b64encode(data[start : start + size].data)
+    yield b'"'
 
 
-def _listed(array: Array) -> orjson.Fragment:
+def _listed(array: Array) -> bytes:
     # Narrow floats are widened first: the shortest digits of a float32 would read back as another float64.
     values = np.ascontiguousarray(array, np.float64 if array.dtype.kind == "f" else array.dtype)
     text = orjson.dumps(values if array.ndim else values[0], option=orjson.OPT_SERIALIZE_NUMPY)
@@ -79,27 +84,59 @@ def _listed(array: Array) -> orjson.Fragment:
         odd = values[~np.isfinite(values)]
         words = np.select([np.isnan(odd), odd > 0], [b'"NaN"', b'"Infinity"'], b'"-Infinity"').tolist()
         text = b"".join(chain.from_iterable(zip(text.split(b"null"), [*words, b""], strict=True)))
-    return orjson.Fragment(text)
+    return text
 
 
-def _write(encoding: Encoding, value: object) -> object:
-    if isinstance(value, Decimal):
-        return orjson.Fragment(str(value))
-    assert isinstance(value, np.ndarray)
-    return _packed(value) if encoding == "base64" else _listed(value)
+def _list_parts(array: Array) -> Iterator[Part]:
+    rows_per_part = _NUMBERS_PER_PART // array[0].size
+    for start in range(0, len(array), max(rows_per_part, 1)):
+        yield b"," if start else b"["
+        if rows_per_part:
+            yield memoryview(_listed(array[start : start + rows_per_part]))[1:-1]
+        else:
+            yield from _list_parts(array[start])
+    yield b"]"
 
 
-def respond(request: BaseModel | None, reply: BaseModel | str, file_format: str = "json") -> bytes:
+def _json_parts(reply: BaseModel, encoding: Encoding) -> Iterable[Part]:
+    """Large tensors are written bit by bit: fresh memory for their whole text would take longer than the digits."""
+    later: list[Iterator[Part]] = []
+
+    def write(value: object) -> object:
+        if isinstance(value, Decimal):
+            return orjson.Fragment(str(value))
+        assert isinstance(value, np.ndarray)
+        if encoding == "base64":
+            later.append(_base64_parts(value))
+            return {"dtype": value.dtype.name, "shape": value.shape, "base64": orjson.Fragment(_GAP)}
+        if value.size <= _NUMBERS_PER_PART:
+            return orjson.Fragment(_listed(value))
+        later.append(_list_parts(value))
+        return orjson.Fragment(_GAP)
+
+    text = orjson.dumps(reply.model_dump(), default=write)
+    if not later:
+        return [text]
+    first, *others = text.split(_GAP)
+    return chain(
+        [first], chain.from_iterable(chain(parts, [after]) for parts, after in zip(later, others, strict=True))
+    )
+
+
+def reply_parts(request: BaseModel | None, reply: BaseModel | str, file_format: str = "json") -> Iterable[Part]:
     """Write a reply in one of its formats. Tables and plots belong in the pool."""
     if isinstance(reply, str):
-        return reply.encode()
+        return [reply.encode()]
     if file_format == "json":
-        encoding: Encoding = request.encoding if isinstance(request, TensorRequest) else "list"
-        return orjson.dumps(reply.model_dump(), default=partial(_write, encoding))
+        return _json_parts(reply, request.encoding if isinstance(request, TensorRequest) else "list")
     table, draw = VIEWS[type(reply)]
     if file_format == "csv":
-        return write_csv(table(request, reply))
+        return [write_csv(table(request, reply))]
     from services.plots.canvas import render  # here, so that only the pool loads matplotlib
 
     assert draw is not None
-    return render(lambda canvas: draw(canvas, request, reply), file_format)
+    return [render(lambda canvas: draw(canvas, request, reply), file_format)]
+
+
+def respond(request: BaseModel | None, reply: BaseModel | str, file_format: str = "json") -> bytes:
+    return b"".join(reply_parts(request, reply, file_format))

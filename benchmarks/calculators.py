@@ -88,20 +88,24 @@ def schedule(report, service, steps):
 
 
 def descent(report, service, steps):
+    checked = min(steps, 5000)  # later it circles the minimum, and rounding decides where
+
     def in_torch():
         point = torch.tensor([-1.5, 2], dtype=torch.float64, requires_grad=True)
         optimizer = torch.optim.Adam([point])
-        for _ in range(steps):
+        for step in range(1, steps + 1):
             optimizer.zero_grad()
             x, y = point
             (100 * (y - x**2) ** 2 + (1 - x) ** 2).backward()
             optimizer.step()
-        return point.tolist()
+            if step == checked:
+                reached = point.tolist()
+        return reached
 
     body = {"optimizers": ["adam"], "objective": "rosenbrock", "start": [-1.5, 2], "steps": steps}
     ours, reply, memory = served(service, "/v1/optimizers/simulate", **body)
     theirs, expected, their_memory = in_process(in_torch)
-    np.testing.assert_allclose(reply["runs"][0]["trajectory"][-1], expected, rtol=1e-7)
+    np.testing.assert_allclose(reply["runs"][0]["trajectory"][checked], expected, rtol=1e-7)
     report.add(f"Adam on Rosenbrock, {steps:,} steps", ours, theirs, 2, 5, (memory, their_memory))
 
 

@@ -1,5 +1,6 @@
 """Timing a piece of work, watching its memory, and printing it beside its peer."""
 
+import gc
 import json
 import statistics
 import threading
@@ -40,6 +41,7 @@ def clock(work):
 def timed(work, runs=RUNS):
     """The times of some runs after a warm-up, and the result."""
     result = work()
+    gc.collect()  # now, rather than in the middle of a run
     return Times([clock(work)[0] for _ in range(runs)]), result
 
 

@@ -91,3 +91,17 @@ def test_a_body_may_have_a_byte_order_mark_or_come_in_chunks(service):
     body = '\ufeff{"activation": "relu", "input": [-1, 1]}'.encode()
 
     assert service.post(f"/v1/{PATH}", content=iter([body[:9], body[9:]])).json()["output"] == [0, 1]
+
+
+@pytest.mark.parametrize("shape", [[70_001], [3, 40_000], [9_000, 2, 5], [2, 1, 33_000]])
+def test_a_large_tensor_comes_back_whole_in_both_encodings(service, shape):
+    x = np.random.default_rng(0).normal(size=shape)
+    x.flat[::30_000] = np.inf
+    packed = {"dtype": "float64", "shape": shape, "base64": base64.b64encode(x).decode()}
+
+    lists = service.ask("activations/evaluate", activation="identity", input=packed)["output"]
+
+    np.testing.assert_array_equal(np.array(lists, float), x, strict=True)
+    assert (
+        service.ask("activations/evaluate", activation="identity", input=lists, encoding="base64")["output"] == packed
+    )
