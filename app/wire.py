@@ -18,7 +18,7 @@ from schemas.base import Encoding
 from schemas.errors import InvalidInput
 from schemas.limits import Limits
 from schemas.tensors import Array, Budget, TensorRequest
-from services.plots.spreadsheet import write_csv
+from services.plots.spreadsheet import csv_parts
 from services.plots.views import VIEWS
 
 M = TypeVar("M", bound=BaseModel)
@@ -131,7 +131,7 @@ def reply_parts(request: BaseModel | None, reply: BaseModel | str, file_format: 
         return _json_parts(reply, request.encoding if isinstance(request, TensorRequest) else "list")
     table, draw = VIEWS[type(reply)]
     if file_format == "csv":
-        return [write_csv(table(request, reply))]
+        return csv_parts(table(request, reply))
     from services.plots.canvas import render  # here, so that only the pool loads matplotlib
 
     assert draw is not None

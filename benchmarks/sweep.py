@@ -120,14 +120,17 @@ def calculator_cases(service):
 
 
 def data_cases(service):
+    def send(name, content):
+        return service.upload(file=(name, io.BytesIO(content)))  # httpx takes quadratic time over plain bytes
+
     def upload(name, small, large, file):
-        return Case(f"upload {name}", small, large, lambda n: partial(service.upload, file=file(n)))
+        return Case(f"upload {name}", small, large, lambda n: partial(send, *file(n)))
 
     for suffix, large in (("csv", 100_000), ("parquet", 100_000), ("xlsx", 5_000)):
         yield upload(f"{suffix} rows", 100, large, partial(saved, suffix=suffix))
     yield upload("photos", 10, 500, photos)
     yield upload("text", 1000, 5_000_000, prose)
-    yield upload("npz rows", 10, 100_000, lambda n: npz(x=random.normal(size=(n, 50)), y=np.arange(n) % 3))
+    yield upload("npz rows", 10, 100_000, lambda n: ("x.npz", npz(x=random.normal(size=(n, 50)))))
 
     def on_table(action, rows):
         return partial(action, dataset=service.upload(file=saved(rows, "csv"))["id"], target="y", epochs=1)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from schemas.errors import NotFound, Unavailable
 from schemas.jobs import JobError
 from schemas.limits import GIB
@@ -89,6 +91,7 @@ def run_attempt(workplace: Workplace, stores: Stores, attempt: Attempt, device: 
     set_up_logs()
     volunteer_for_oom_killer()
     reuse_freed_memory(up_to=GIB)
+    torch.set_flush_denormal(True)  # vanishing gradients would otherwise take the CPU's slow path
     # CUDA maps far more than it uses, so a cap on mappings doesn't suit it.
     cap = (workplace.max_memory_bytes or usable_memory() * 9 // 10) if device == "cpu" else None
     try:

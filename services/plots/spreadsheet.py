@@ -2,7 +2,7 @@
 
 import codecs
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ Table = Mapping[str, Column]
 
 MOST_COLUMNS = 16_384  # what a spreadsheet holds
 
+_CELLS_PER_PART = 2**17
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 
@@ -51,15 +52,19 @@ def _cells(series: pl.Series) -> pl.Series:
     return series
 
 
-def write_csv(table: Table) -> bytes:
+def csv_parts(table: Table) -> Iterator[bytes]:
     """Write a table whose column names start with a word of ours. Numbers read back exactly.
 
-    >>> print(write_csv({"label": ["=1+1", "-3"], "value": np.array([0.1, -np.inf])}).decode(), end="")
+    >>> print(b"".join(csv_parts({"label": ["=1+1", "-3"], "value": np.array([0.1, -np.inf])})).decode(), end="")
     label,value
     '=1+1,0.1
     -3,-Infinity
     """
-    file = io.BytesIO()
-    pl.DataFrame([_cells(_series(name, column)) for name, column in table.items()]).write_csv(file)
-    text = file.getvalue()
-    return text if text.isascii() else codecs.BOM_UTF8 + text  # without the mark, Excel guesses a legacy encoding
+    frame = pl.DataFrame([_cells(_series(name, column)) for name, column in table.items()])
+    texts = [pl.Series(frame.columns, dtype=pl.String), *(cells for cells in frame if cells.dtype == pl.String)]
+    if any(cells.str.contains("[[:^ascii:]]").any() for cells in texts):
+        yield codecs.BOM_UTF8  # without it, Excel guesses a legacy encoding
+    rows = max(_CELLS_PER_PART // max(frame.width, 1), 64)
+    for start in range(0, max(len(frame), 1), rows):
+        frame.slice(start, rows).write_csv(file := io.BytesIO(), include_header=not start)
+        yield file.getvalue()

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from app.wire import respond
 from schemas.errors import InvalidInput
 from schemas.predictions import EvaluateReply, PredictReply
-from services.plots.spreadsheet import write_csv
+from services.plots.spreadsheet import csv_parts
 from tests.helpers import calculate, read_csv
 from tests.services.plots import gallery
 from tests.services.plots.gallery import ask, confusion, linear, show
@@ -25,6 +25,10 @@ def columns(content):
 
 def numbers(cells):
     return [float(cell) if cell else None for cell in cells]
+
+
+def write_csv(table):
+    return b"".join(csv_parts(table))
 
 
 def both(path, **body):
@@ -168,3 +172,9 @@ def test_evaluation():
 
     regression = EvaluateReply(rows=3, loss=0.5, rmse=2, mae=1, r2=-0.25)
     assert respond(None, regression, "csv") == b"rows,loss,rmse,mae,r2\n3,0.5,2.0,1.0,-0.25\n"
+
+
+def test_a_long_table_has_one_header_and_every_row():
+    rows, reply = both("schedules/simulate", schedule="cosine", lr=0.1, steps=150_001)
+
+    assert list(map(float, rows["lr"])) == reply["lr"]
