@@ -19,7 +19,7 @@ _MAX_POOLS = (nn.MaxPool1d, nn.MaxPool2d, nn.MaxPool3d)
 def _tune_neighbours(layers: nn.Sequential) -> None:
     for i in range(len(layers) - 1):
         first, second = layers[i], layers[i + 1]
-        if isinstance(first, nn.ReLU) and isinstance(second, nn.MaxPool1d | nn.MaxPool2d | nn.MaxPool3d):
+        if isinstance(first, nn.ReLU) and isinstance(second, _MAX_POOLS):
             layers[i], layers[i + 1] = second, first  # they commute, and the pool leaves fewer values to rectify
         if isinstance(first, _ConvNd) and isinstance(second, _BatchNorm) and first.bias is not None:
             first.bias.requires_grad_(False)  # the norm takes the bias out again, so its gradient is 0
