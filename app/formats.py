@@ -1,13 +1,14 @@
-"""`?format=`: which formats a reply comes in, and how a request asks for one."""
+"""The query: which formats a reply comes in, how `?format=` asks for one, and refusing unknown parameters."""
 
+from collections.abc import Collection
 from functools import cache
 from typing import Any
 
-from starlette.datastructures import QueryParams
+from pydantic import BaseModel
 from starlette.requests import Request
 
-from schemas.base import brief
-from schemas.errors import InvalidInput
+from schemas.base import brief, suggest
+from schemas.errors import InvalidInput, json_pointer
 from services.plots.views import VIEWS
 
 MEDIA_TYPES = {
@@ -27,11 +28,38 @@ def formats_of(reply: type) -> tuple[str, ...]:
     return ("json", "svg", "png", "csv") if VIEWS[reply].draw else ("json", "csv")
 
 
-def requested_format(request: Request, reply: type) -> str:
-    """The format that a request asks for. One that this kind of reply lacks is refused."""
-    choices, query = formats_of(reply), request.scope["query_string"]
-    name = QueryParams(query).get("format", choices[0]) if query else choices[0]
-    if name not in choices:
+def refuse_unknown_parameters(request: Request, known: Collection[str]) -> None:
+    for name in request.query_params:
+        if name not in known:
+            way_out = suggest(name, known) if known else "This operation takes none"
+            raise InvalidInput(f"unknown query parameter {brief(name)}. {way_out}", json_pointer(name[:100]))
+
+
+async def check_parameters(request: Request) -> None:
+    """A dependency for the routes whose query parameters FastAPI reads."""
+    if request.scope["query_string"]:
+        known = []
+        for parameter in request.scope["route"].dependant.query_params:
+            group = getattr(parameter.field_info.annotation, "model_fields", None)
+            known += group or [parameter.alias]
+        refuse_unknown_parameters(request, known)
+
+
+def warning_headers(reply: BaseModel | str, file_format: str) -> dict[str, str] | None:
+    """A table has no place for warnings, yet one may say that rows were skipped."""
+    if file_format != "csv":
+        return None
+    codes = ", ".join(sorted({warning.code for warning in getattr(reply, "warnings", ())}))
+    return {"X-Warnings": codes} if codes else None
+
+
+def requested_format(request: Request, reply: type, other_parameters: Collection[str] = ()) -> str:
+    """The format that a request asks for. Refuses one that this kind of reply lacks, and any unknown parameter."""
+    choices = formats_of(reply)
+    if not request.scope["query_string"]:
+        return choices[0]
+    refuse_unknown_parameters(request, ["format", *other_parameters])
+    if (name := request.query_params.get("format", choices[0])) not in choices:
         raise InvalidInput(f"this reply has no format {brief(name)}. Choose from {', '.join(choices)}", "/format")
     return name
 

@@ -4,12 +4,13 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 
 from app import PRELOADED, __version__
 from app.access import AccessRule
 from app.docs import REFUSALS, serve_docs
 from app.errors import answer_errors_as_problems
+from app.formats import check_parameters
 from app.monitoring import monitor, take_over_server_logs
 from app.routers import calculators, catalog, datasets, devices, health, jobs, metrics, predictions, validation
 from app.routes import Shortcut
@@ -62,7 +63,7 @@ def create_app(settings: Settings) -> FastAPI:
         predictions.router,
         validation.router,
     ):
-        app.include_router(router, prefix="/v1", responses=REFUSALS)
+        app.include_router(router, prefix="/v1", responses=REFUSALS, dependencies=[Depends(check_parameters)])
     app.include_router(health.router)
     serve_docs(app)
     serve_workbench(app)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any, NamedTuple, get_type_hints
 
 import numpy as np
 from fastapi import APIRouter, Request, Response
@@ -21,7 +21,7 @@ from starlette.routing import get_route_path  # type: ignore[attr-defined]
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.errors import as_problem
-from app.formats import MEDIA_TYPES, describe_formats, requested_format
+from app.formats import MEDIA_TYPES, describe_formats, requested_format, warning_headers
 from app.runtime import Context, runtime_of
 from app.traffic import declared_size, spooled, while_connected
 from app.wire import Part, parse, reply_parts
@@ -30,10 +30,16 @@ from schemas.limits import Countable, Limits
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 Endpoint = Callable[..., BaseModel | str]
+Headers = dict[str, str] | None
 
 # About five milliseconds of work: what the event loop may do itself.
 LIGHT_BODY_BYTES = 2**17
 LIGHT_NUMBERS = 2**17
+
+
+class Answer(NamedTuple):
+    content: bytes | memoryview
+    headers: Headers
 
 
 def bounded(request: Request, limit: Countable) -> Request:
@@ -54,33 +60,37 @@ def bounded(request: Request, limit: Countable) -> Request:
 
 
 @cache
-def _body_type(endpoint: Endpoint) -> type[BaseModel]:
+def body_type(endpoint: Endpoint) -> type[BaseModel]:
     model: type[BaseModel] = get_type_hints(endpoint)["body"]
     return model
 
 
-def _reply(endpoint: Endpoint, body: bytes, context: Context, path: dict[str, str], file_format: str) -> Iterable[Part]:
-    request = parse(body, _body_type(endpoint), context.limits)
+def _reply(
+    endpoint: Endpoint, body: bytes, context: Context, path: dict[str, str], file_format: str
+) -> tuple[Iterable[Part], Headers]:
+    request = parse(body, body_type(endpoint), context.limits)
     with np.errstate(all="ignore"):  # NaN and Infinity are answers here
         reply = endpoint(body=request, context=context, **path)
-    return reply_parts(request, reply, file_format)
+    return reply_parts(request, reply, file_format), warning_headers(reply, file_format)
 
 
 def calculate(
     endpoint: Endpoint, body: bytes, context: Context, path: dict[str, str], file_format: str = "json"
-) -> bytes:
+) -> Answer:
     """From the bytes of a request to the bytes of its reply."""
-    return b"".join(_reply(endpoint, body, context, path, file_format))
+    parts, headers = _reply(endpoint, body, context, path, file_format)
+    return Answer(b"".join(parts), headers)
 
 
 def _calculate_in_file(
     endpoint: Endpoint, file: Path, context: Context, path: dict[str, str], file_format: str
-) -> None:
+) -> Headers:
     with file.open("r+b") as spool:  # never created here: it is deleted as soon as its client leaves
-        parts = _reply(endpoint, spool.read(), context, path, file_format)
+        parts, headers = _reply(endpoint, spool.read(), context, path, file_format)
         spool.seek(0)
         spool.writelines(parts)
         spool.truncate()
+    return headers
 
 
 class HeavyRoute(APIRoute):
@@ -91,22 +101,24 @@ class HeavyRoute(APIRoute):
 
     def __init__(self, path: str, endpoint: Endpoint, **options: Any) -> None:
         self._reply_type = get_type_hints(endpoint)["return"]
-        options["openapi_extra"] = describe_formats(self._reply_type) | (options.get("openapi_extra") or {})
+        formats, extra = describe_formats(self._reply_type), options.get("openapi_extra") or {}
+        parameters = [*formats.get("parameters", ()), *extra.get("parameters", ())]
+        options["openapi_extra"] = formats | extra | ({"parameters": parameters} if parameters else {})
         super().__init__(path, endpoint, **options)
 
-    async def answer(self, request: Request, file_format: str) -> bytes | memoryview:
+    async def answer(self, request: Request, file_format: str) -> Answer:
         runtime = runtime_of(request)
         runtime.pool.check_room()
         async with spooled(request) as file:  # the reply comes back in it
             arguments = (self.endpoint, Path(file.name), runtime.context, request.path_params, file_format)
-            await while_connected(request, runtime.pool.run(_calculate_in_file, *arguments))
-            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            headers = await while_connected(request, runtime.pool.run(_calculate_in_file, *arguments))
+            return Answer(memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)), headers)
 
     def get_route_handler(self) -> Handler:
         async def handle(request: Request) -> Response:
             file_format = requested_format(request, self._reply_type)
-            content = await self.answer(bounded(request, "max_body_bytes"), file_format)
-            return Response(content, media_type=MEDIA_TYPES[file_format])
+            content, headers = await self.answer(bounded(request, "max_body_bytes"), file_format)
+            return Response(content, headers=headers, media_type=MEDIA_TYPES[file_format])
 
         return handle
 
@@ -133,7 +145,7 @@ def _light(context: Context) -> Context:
 class LightRoute(HeavyRoute):
     """For work that grows only with its count of numbers: a small request is answered on the event loop."""
 
-    async def answer(self, request: Request, file_format: str) -> bytes | memoryview:
+    async def answer(self, request: Request, file_format: str) -> Answer:
         if file_format == "json" and declared_size(request.scope) in range(LIGHT_BODY_BYTES):
             with suppress(_TooHeavy):
                 context = _light(runtime_of(request).context)
@@ -191,7 +203,7 @@ class JsonRoute(APIRoute):
         call_endpoint = super().get_route_handler()
 
         async def handle(request: Request) -> Response:
-            body = await _read_model(bounded(request, "max_body_bytes"), _body_type(self.endpoint))
+            body = await _read_model(bounded(request, "max_body_bytes"), body_type(self.endpoint))
             MutableHeaders(scope=request.scope)["content-type"] = "application/json"
             parsed = _ParsedRequest(request.scope)
             parsed.parsed = body

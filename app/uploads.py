@@ -18,13 +18,13 @@ from schemas.base import brief, suggest
 from schemas.datasets import UploadOptions
 from schemas.errors import InvalidInput, at, json_pointer
 from schemas.limits import MIB, Limits
-from services.datasets.uploads import Upload
+from services.readers.archives import File
 from services.scratch import scratch_folder
 
 
 @dataclass(frozen=True)
 class Form:
-    files: dict[str, list[Upload]]
+    files: dict[str, list[File]]
     options: UploadOptions
 
 
@@ -40,7 +40,7 @@ def describe_form(**files: dict[str, Any]) -> dict[str, Any]:
 
 
 def _spool(form: FormData, most_files: Mapping[str, int], folder: Path, limits: Limits) -> Form:
-    files: dict[str, list[Upload]] = {name: [] for name in most_files}
+    files: dict[str, list[File]] = {name: [] for name in most_files}
     options, fields = UploadOptions(), [*most_files, "options"]
     for number, (name, value) in enumerate(form.multi_items()):
         if name not in fields:
@@ -58,8 +58,8 @@ def _spool(form: FormData, most_files: Mapping[str, int], folder: Path, limits: 
             )
         if len(files[name]) == most_files[name]:
             raise InvalidInput(f"this takes at most {most_files[name]:,}; put several images in a zip", f"/{name}")
-        files[name].append(upload := Upload(value.filename or "upload", folder / str(number)))
-        with upload.path.open("wb") as file, value.file:
+        files[name].append(File.at(path := folder / str(number), value.filename or "upload"))
+        with path.open("wb") as file, value.file:
             shutil.copyfileobj(value.file, file, MIB)
     return Form(files, options)
 

@@ -35,7 +35,10 @@ Epochs = Annotated[int, *integer(1, 1_000_000)]
 Device = Annotated[
     str, Field(pattern=r"^(auto|cpu|cuda(:(0|[1-9][0-9]{0,2}))?)$"), written_as("auto, cpu, cuda or cuda:N")
 ]
-Validation = Annotated[Decay | DatasetId, written_as("a share from 0 up to but not including 1, or a dataset's id")]
+Validation = Annotated[
+    Decay | DatasetId, written_as('a share from 0 up to but not including 1, a dataset\'s id, or "folders"')
+]
+BY_FOLDERS = "folders"  # as `validation`: the split that the dataset's author made
 
 
 class JobRequest(Model):
@@ -69,8 +72,9 @@ class JobRequest(Model):
     epochs: Epochs | None = None
     batch_size: Count | None = None
     clip_grad_norm: Positive | None = None
-    validation: Validation = 0.1
-    """A share of the rows (shuffled and stratified), 0 for none, or a dataset's id."""
+    validation: Validation | None = None
+    """A share of the rows (shuffled and stratified), 0 for none, a dataset's id, or `folders` for the dataset's own
+    `splits`. By default `folders` if it has those, and else 0.1."""
     patience: Count | None = None
     """Stop after this many epochs without a better validation loss. None if you name `epochs`."""
     keep: Literal["best", "last"] | None = None
@@ -81,6 +85,10 @@ class JobRequest(Model):
     threads: Annotated[int, *integer(1, 1024)] | None = None
     """CPU threads. The count changes the last bits of the result."""
     name: Annotated[str, Field(max_length=200)] | None = None
+
+    @property
+    def validation_dataset(self) -> str | None:
+        return self.validation if isinstance(self.validation, str) and self.validation != BY_FOLDERS else None
 
 
 class JobSpec(JobRequest):
@@ -93,6 +101,7 @@ class JobSpec(JobRequest):
     schedule: Schedule
     epochs: Epochs
     batch_size: Count
+    validation: Validation
     keep: Literal["best", "last"]
 
 
@@ -102,7 +111,7 @@ class JobSummary(Reply):
     train_rows: int
     validation_rows: int
     skipped_rows: int
-    """Those without a target."""
+    """Those without a target, and those of a `test` folder that stands beside a `val` one."""
     input_shape: list[int]
     """Of one row, as the network takes it."""
     steps_per_epoch: int

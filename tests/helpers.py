@@ -25,7 +25,7 @@ seeds = st.integers(0, 2**32 - 1)
 
 def calculate(path, **body):
     content = json.dumps(body, default=lambda tensor: tensor.tolist()).encode()
-    reply = calculate_bytes(ENDPOINTS[path], content, Context(None, Limits()), {})
+    reply = calculate_bytes(ENDPOINTS[path], content, Context(None, Limits()), {}).content
     return reply.decode() if path == "networks/export" else json.loads(reply)
 
 

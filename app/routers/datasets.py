@@ -13,8 +13,8 @@ from schemas.datasets import Dataset
 router = APIRouter(prefix="/datasets", tags=["Datasets"])
 
 _FORM = describe_form(
-    file=describe_file("CSV, TSV, xlsx, Parquet, plain text, a zip with a folder of images per class, NPZ or IDX."),
-    labels=describe_file("The labels of IDX samples."),
+    file=describe_file("A table, plain text, a zip or tar of images or of texts, NPZ or IDX."),
+    labels=describe_file("The labels of IDX samples, or a table of the images' labels."),
 )
 
 

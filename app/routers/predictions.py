@@ -4,34 +4,39 @@ from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Query, Request, Response
+from pydantic import ValidationError
 
-from app.formats import MEDIA_TYPES, requested_format
-from app.routes import LIGHT_BODY_BYTES, Handler, HeavyRoute, calculate
+from app.errors import invalid_input
+from app.formats import MEDIA_TYPES, requested_format, warning_headers
+from app.routes import LIGHT_BODY_BYTES, Answer, Handler, HeavyRoute, body_type, calculate
 from app.runtime import Context, ContextDep, runtime_of
 from app.traffic import declared_size, while_connected
 from app.uploads import Form, describe_file, describe_form, is_multipart, receive_form
 from app.wire import parse, respond
-from schemas.errors import at
+from schemas.errors import InvalidInput
 from schemas.predictions import (
     EvaluateReply,
     EvaluateRequest,
     ExportFormat,
     GenerateReply,
     GenerateRequest,
+    PredictOptions,
     PredictReply,
     PredictRequest,
 )
-from services.training import export, predict
+from services.datasets.files import Source
+from services.training import evaluate, export, predict
 
 T = TypeVar("T")
 
 _MOST_FILES = 1000
-_FORM = describe_form(
-    file={
-        "type": "array",
-        "items": describe_file("A table, an image, a zip of images, NPZ or IDX, raw as in training."),
-    }
-)
+_FILES = {"type": "array", "items": describe_file("A table, an image, an archive, NPZ or IDX, raw as in training.")}
+_FORM = describe_form(file=_FILES)
+_FORM_WITH_LABELS = describe_form(file=_FILES, labels=describe_file("The labels of IDX samples or of images."))
+_QUERY = [
+    {"name": name, "in": "query", "description": f"With files only. {schema['description']}", "schema": schema}
+    for name, schema in PredictOptions.model_json_schema()["properties"].items()
+]
 _EXPORTS = {
     "safetensors": ("safetensors", "application/octet-stream"),
     "onnx": ("onnx", "application/octet-stream"),
@@ -50,7 +55,7 @@ class ModelRoute(HeavyRoute):
     def is_long(self, body: bytes, context: Context) -> bool:
         return True
 
-    async def answer(self, request: Request, file_format: str) -> bytes | memoryview:
+    async def answer(self, request: Request, file_format: str) -> Answer:
         context = runtime_of(request).context
         if declared_size(request.scope) < LIGHT_BODY_BYTES:
             body = await request.body()
@@ -61,50 +66,74 @@ class ModelRoute(HeavyRoute):
         return await super().answer(request, file_format)
 
 
-def _predict_files(job_id: str, form: Form, context: Context, file_format: str) -> tuple[bytes, dict[str, str]]:
-    """The reply and its headers. A table has no place for warnings, yet one may say that rows were skipped."""
-    model, uploads = context.stores.jobs.model(job_id), form.files["file"] + form.files["files"]
-    reply = predict.predict_files(model, uploads, form.options, context.limits)
-    codes = ", ".join(sorted({warning.code for warning in reply.warnings}))
-    return respond(None, reply, file_format), {"X-Warnings": codes} if codes and file_format == "csv" else {}
+def _answer_files(
+    job_id: str, is_scored: bool, form: Form, query: PredictOptions, context: Context
+) -> PredictReply | EvaluateReply:
+    model, files = context.stores.jobs.model(job_id), form.files["file"] + form.files["files"]
+    if not is_scored:
+        return predict.predict_files(model, files, query, form.options, context.limits)
+    labels = next(iter(form.files["labels"]), None)
+    return evaluate.evaluate_files(model, files, labels, query, form.options, context.limits)
 
 
-class PredictRoute(ModelRoute):
-    """Takes files too."""
+def _reply_to_files(
+    job_id: str, is_scored: bool, form: Form, query: PredictOptions, context: Context, file_format: str
+) -> Answer:
+    reply = _answer_files(job_id, is_scored, form, query, context)
+    return Answer(respond(query, reply, file_format), warning_headers(reply, file_format))
+
+
+def _options_in_query(request: Request) -> PredictOptions:
+    query = request.query_params
+    fields = {name: query.getlist(name) if name == "include" else query[name] for name in query if name != "format"}
+    try:
+        return PredictOptions.model_validate(fields, strict=False)
+    except ValidationError as error:
+        raise invalid_input(error.errors(include_url=False)) from None
+
+
+class SamplesRoute(ModelRoute):
+    """Takes samples as JSON, or as files with the body's options in the query."""
 
     def is_long(self, body: bytes, context: Context) -> bool:
-        return b"dataset" in body and parse(body, PredictRequest, context.limits).dataset is not None
+        return (
+            b"dataset" in body
+            and getattr(parse(body, body_type(self.endpoint), context.limits), "dataset", None) is not None
+        )
 
     def get_route_handler(self) -> Handler:
         handle_json = super().get_route_handler()
 
         async def handle(request: Request) -> Response:
             if not is_multipart(request):
+                if name := next((name for name in request.query_params if name in PredictOptions.model_fields), None):
+                    raise InvalidInput(
+                        f"`{name}` goes in the query only when files are sent; put it in the body", f"/{name}"
+                    )
                 return await handle_json(request)
-            job_id, file_format = request.path_params["job_id"], requested_format(request, PredictReply)
-            async with receive_form(request, file=_MOST_FILES, files=_MOST_FILES) as form:
-                content, headers = await _in_file_pool(
-                    request, _predict_files, job_id, form, runtime_of(request).context, file_format
-                )
+            file_format = requested_format(request, self._reply_type, PredictOptions.model_fields)
+            query, is_scored = _options_in_query(request), self._reply_type is EvaluateReply
+            fields = {"file": _MOST_FILES, "files": _MOST_FILES} | ({"labels": 1} if is_scored else {})
+            async with receive_form(request, **fields) as form:
+                arguments = request.path_params["job_id"], is_scored, form, query, runtime_of(request).context
+                content, headers = await _in_file_pool(request, _reply_to_files, *arguments, file_format)
             return Response(content, headers=headers, media_type=MEDIA_TYPES[file_format])
 
         return handle
 
 
+def _source(body: PredictRequest, context: Context) -> Source | None:
+    return None if body.dataset is None else context.stores.datasets.source(body.dataset, "/dataset")
+
+
 def predict_with_job(job_id: str, body: PredictRequest, context: ContextDep) -> PredictReply:
     """Predict raw rows, samples, files or a dataset, in the data's own labels or units."""
-    model = context.stores.jobs.model(job_id)
-    if body.dataset is None:
-        return predict.predict_inputs(model, body, context.limits)
-    with at("dataset"):
-        return predict.predict_dataset(model, context.stores.datasets.source(body.dataset, pointer=""), context.limits)
+    return predict.predict(context.stores.jobs.model(job_id), body, _source(body, context), context.limits)
 
 
 def evaluate_job(job_id: str, body: EvaluateRequest, context: ContextDep) -> EvaluateReply:
-    """Score a job's model on a dataset with targets."""
-    model = context.stores.jobs.model(job_id)
-    with at("dataset"):
-        return predict.evaluate(model, context.stores.datasets.source(body.dataset, pointer=""), context.limits)
+    """Score a job's model on rows, samples, files or a dataset that have targets."""
+    return evaluate.evaluate(context.stores.jobs.model(job_id), body, _source(body, context), context.limits)
 
 
 def generate_with_job(job_id: str, body: GenerateRequest, context: ContextDep) -> GenerateReply:
@@ -113,14 +142,9 @@ def generate_with_job(job_id: str, body: GenerateRequest, context: ContextDep) -
 
 
 router = APIRouter(prefix="/jobs/{job_id}", tags=["Models"])
-router.add_api_route(
-    "/predict",
-    predict_with_job,
-    methods=["POST"],
-    route_class_override=PredictRoute,
-    openapi_extra={"requestBody": {"content": _FORM}},
-)
-router.add_api_route("/evaluate", evaluate_job, methods=["POST"], route_class_override=ModelRoute)
+for path, endpoint, form in (("/predict", predict_with_job, _FORM), ("/evaluate", evaluate_job, _FORM_WITH_LABELS)):
+    described = {"requestBody": {"content": form}, "parameters": _QUERY}
+    router.add_api_route(path, endpoint, methods=["POST"], route_class_override=SamplesRoute, openapi_extra=described)
 router.add_api_route("/generate", generate_with_job, methods=["POST"], route_class_override=ModelRoute)
 
 

@@ -1,21 +1,24 @@
 """The datasets that are always there. scikit-learn ships them, so nothing is downloaded."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
-from schemas.datasets import Contents, UploadOptions
-from schemas.limits import Limits
+from schemas.datasets import Reading, UploadOptions
 from services.datasets.describe import describe
-from services.datasets.layout import Layout
-from services.datasets.samples import Data, Samples
-from services.datasets.tables import TableRequest, read_columns
+from services.datasets.files import Upload
+from services.datasets.tables import describe_table
+from services.readers.cells import Cells
+from services.readers.grid import RawTable, counted_lines
+from services.readers.samples import Samples
 
 NAMES = ("digits", "iris", "wine", "breast_cancer", "diabetes", "moons", "circles")
 
 _TARGETS = {"iris": "species", "wine": "cultivar", "breast_cancer": "diagnosis", "diabetes": "progression"}
 
 
-def load_builtin(name: str) -> tuple[Contents, Data]:
+def load_builtin(name: str) -> Upload:
     from sklearn import datasets  # slow to import, and needed only for a new data folder
 
     features = ["x", "y"]
@@ -23,7 +26,7 @@ def load_builtin(name: str) -> tuple[Contents, Data]:
         case "digits":
             digits = datasets.load_digits()
             samples = Samples(digits.images[:, np.newaxis].astype(np.uint8), digits.target)
-            return describe(samples), samples
+            return Upload(describe(samples), samples)
         case "moons":
             x, y = datasets.make_moons(1000, noise=0.15, random_state=0)
         case "circles":
@@ -35,7 +38,6 @@ def load_builtin(name: str) -> tuple[Contents, Data]:
             source = getattr(datasets, f"load_{name}")()
             features, x, y = source.feature_names, source.data, source.target_names[source.target]
     target = _TARGETS.get(name, "label")
-    columns = dict(zip([*map(str, features), target], map(pl.Series, [*x.T, y]), strict=True))
-    layout = Layout(columns, pl.int_range(1, len(x) + 1, eager=True), False, 0, [])
-    contents, table = read_columns(layout, TableRequest(UploadOptions(), Limits()))
-    return contents.model_copy(update={"target": target}), table
+    columns = {str(name): Cells(pl.Series(cells)) for name, cells in zip([*features, target], [*x.T, y], strict=True)}
+    upload = describe_table(RawTable(columns, counted_lines(len(x)), Reading(format="parquet")), UploadOptions())
+    return replace(upload, contents=upload.contents.model_copy(update={"target": target, "reading": None}))

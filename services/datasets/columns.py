@@ -1,46 +1,28 @@
 """What a column holds, worked out from all of its cells."""
 
 import re
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
 
 import polars as pl
 
 from schemas.base import Notice, brief
-from schemas.datasets import Column, ColumnType
-from schemas.errors import InvalidInput
-from services.preprocessing.spelling import (
-    NO,
-    TIME_OF_DAY,
-    YES,
-    DecimalMark,
-    as_text,
-    plain_numbers,
-    read_dates,
-    read_numbers,
-    unread,
-)
-from services.preprocessing.tokens import UNSPACED
+from schemas.datasets import Column, ColumnType, UploadOptions
+from services.datasets.words import has_na_code, kind_of_words, merge_spellings
+from services.readers.cells import Cells, as_text, plain_numbers, sample_of, unread, without_missing
+from services.readers.dates import TIME_OF_DAY, read_dates
+from services.readers.names import ID_NAME
+from services.readers.numbers import FLAGGED, find_unit, read_numbers
+from services.readers.spelling import BadCell, Convention, Readings, only, stated_convention, usual_convention
+from services.readers.table_format import ColumnFormat, missing_words, without_na
 
-_SAMPLE_CELLS = 500
-_FEW_VALUES, _MOST_CATEGORIES = 20, 1000
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid)$|^(index|idx|row|#|unnamed: 0|__index_level_0__)$|编号$|序号$)|[a-z](Id|ID)$"
-)
-_SIGN = r"^[-−+(]*([$€£¥₹₩₽]|R\$|[A-Z]{3} )\s?[-−\d.]|\d\s?([$€£¥₹₩₽%元]|°[CF]?)\)?$"
-_MEASURE = r"^[-−+]?[\d.,'’ ]*\d ?(\pL[\pL/]{0,7}|[kcm]?m[23]|ft[23])$"
+_FEW_VALUES = 20
 _DATE_LIKE = r"\d{4}|\d\d?[-/ ]\w+[-/ ]\d\d|\d\d\.\d\d\.\d\d"
-
-
-@dataclass(frozen=True)
-class Habits:
-    """How a file writes what one column alone may leave open. None where the whole file leaves it open."""
-
-    beside_point: DecimalMark | None = "."  # the decimal mark, where 1.234 stands
-    beside_comma: DecimalMark | None = "."  # and where 1,234 does
-    day_first: bool | None = None
-    unit: str = ""
-    is_guessed: bool = False  # whether the marks follow from the delimiter alone
+_DATE_NAME = re.compile(
+    r"(?i:(^|[\W_])(dates?|dt|fecha|dob|дата)($|[\W_\d])|(?<!candi)(?<!up)date$|datum$|日期|^(day|month|period|timestamp)$)"
+    r"|[a-z]Date|^Date[A-Z]"
+)
+_SERIALS = 15_000, 70_000  # a spreadsheet's counts of days from 1941 to 2091
+_QUALIFIED = r"^[<>~≈≤≥±] ?[\d.,]+$|^-?[\d.,]+( \S.{0,20}|[^\w\s.,]+)$|^-?\d*[.,]\d+\pL+$"
 
 
 @dataclass(frozen=True)
@@ -49,128 +31,167 @@ class Typed:
 
     type: ColumnType
     values: pl.Series
-    spelling: dict[str, Any] = field(default_factory=dict)
+    format: ColumnFormat
     warnings: list[Notice] = field(default_factory=list)
 
-    def describe(self, name: str) -> Column:
-        missing = self.values.null_count()
-        distinct = self.values.n_unique() - bool(missing)
-        return Column(name=name, type=self.type, missing=missing, distinct=distinct, **self.spelling)
-
-
-def sample_of(cells: pl.Series) -> pl.Series:
-    present = cells.drop_nulls()
-    return present.gather_every(len(present) // _SAMPLE_CELLS + 1)
-
-
-def shown_decimal(sample: pl.Series) -> DecimalMark | None:
-    """The decimal mark, if these cells are numbers that can have only one."""
-    if not sample.str.contains(r"\d[.,]\d").any():
-        return None
-    if sample.str.contains(r"^-?\d*\.?\d*$").all() and sample.str.contains(r"\.(\d\d?|\d{4,})$").any():
-        return "."  # the commonest case, told at a glance
-    unit = _find_unit(sample)
-    point, comma = (len(unread(sample, read_numbers(sample, mark, unit))) for mark in (".", ","))
-    return None if point == comma or min(point, comma) else "." if point < comma else ","
-
-
-def _find_unit(sample: pl.Series) -> str:
-    """A sign may stand beside only some numbers. A word must stand beside all, or "3 million" would be read as 3."""
-    numbers = sample.filter(sample.str.contains(r"\d")).str.normalize("NFKC")
-    signs = numbers.str.extract_groups(_SIGN).struct.unnest().select(pl.coalesce(pl.all())).to_series().drop_nulls()
-    found = (signs if len(signs) else numbers.filter(numbers != "0").str.extract(_MEASURE)).unique()
-    return str(found[0] or "") if len(found) == 1 else ""
+    def describe(self) -> Column:
+        written, missing = self.format, self.values.null_count()
+        return Column(
+            name=written.name,
+            type=self.type,
+            missing=missing,
+            distinct=self.values.n_unique() - bool(missing),
+            decimal="," if written.convention == "," and written.separators else None,
+            unit=written.unit or None,
+            day_first={"day": True, "month": False}.get(written.convention or ""),
+        )
 
 
 def _may_be_dates(sample: pl.Series) -> bool:
     if sample.str.contains(TIME_OF_DAY).all():
         return sample.n_unique() > _FEW_VALUES  # a few fixed times are categories
-    dated = sample.str.contains(_DATE_LIKE) & ~sample.str.contains(r"^\d+$")
-    return dated.sum() > len(sample) / 2 and any(read_dates(sample, order).count() for order in (True, False))
+    dated = sample.str.contains(_DATE_LIKE) & ~sample.str.contains(r"^\d+([.,]\d+)?$")
+    return dated.sum() > len(sample) / 2 and any(dates.count() for dates in read_dates(sample).values())
+
+
+def _has_suffixes(sample: pl.Series) -> bool:
+    """Whether K, M and B multiply these numbers. In 1A and 2B, they make codes."""
+    letters = set(sample.str.extract(r"^\d+([A-Z])$").drop_nulls())
+    return letters <= set("KMB") and (letters != {"B"} or bool(sample.str.contains(r"\d[.,]\d+[KMB]|^\D").any()))
 
 
 class ColumnReader:
-    """Reads one column. Its type is `stated`, or worked out."""
+    """Reads one column. Its type is `stated`, or worked out. `shown` then takes part in settling the other columns."""
 
-    def __init__(self, name: str, lines: pl.Series, habits: Habits, stated: ColumnType | None) -> None:
-        self._name, self._lines, self._habits, self._stated = name, lines, habits, stated
+    def __init__(self, name: str, cells: Cells, stated: ColumnType | None, options: UploadOptions) -> None:
+        self.name, self._stated, self._options = name, stated, options
+        self._missing, self._written, self._unit = missing_words(options), cells.values, ""
+        self._cells = Cells(without_missing(cells.values, self._missing), cells.numbers)
+        self.readings: Readings | None = None
 
-    def read(self, cells: pl.Series, may_number_rows: bool) -> Typed:
-        stated, typed = self._stated, None
+    @property
+    def cells(self) -> pl.Series:
+        return self._cells.values
+
+    def find_type(self) -> None:
+        """Read the cells as numbers or dates, if they are, under both conventions."""
+        stated, is_date = self._stated, self.cells.dtype == pl.Datetime
+        if stated == "number" or (stated is None and not is_date):
+            self.readings = self._numbers()
+        if stated == "date" or (stated is None and (is_date or self._looks_dated())):
+            dates = Readings.of_dates(self._cells, ())
+            is_rival = self.readings is not None
+            if not is_rival or unread(dates.cells, dates.either).is_empty():
+                self.readings = self._accept(dates)
+
+    def _looks_dated(self) -> bool:
+        if self.readings is None:
+            return self.cells.dtype == pl.String and _may_be_dates(sample_of(self.cells))
+        numbers = self.readings.either.drop_nulls()
+        if self._unit or ID_NAME.search(self.name) or not (numbers.head(20) > _SERIALS[0]).all():
+            return False
+        is_whole = bool((numbers == numbers.floor()).all())
+        if is_whole and numbers.is_between(1900_01_01, 2100_12_31).all():
+            return True
+        is_monthly = is_whole and numbers.is_between(1900_01, 2100_12).all()
+        return bool(_DATE_NAME.search(self.name) and (is_monthly or numbers.is_between(*_SERIALS).all()))
+
+    def _numbers(self) -> Readings | None:
+        cells = self.cells
         if cells.dtype != pl.String:
-            typed = Typed("date", cells) if cells.dtype == pl.Datetime else Typed("number", plain_numbers(cells))
-            if stated not in (None, typed.type):
-                typed, cells = None, as_text(cells)
-        if stated in (None, "number"):
-            typed = typed or self._numbers(cells)
-        if stated in (None, "date"):
-            typed = typed or self._dates(cells)
-        if typed is None:
-            return self._words(cells)
-        is_id = not stated and typed.type == "number" and self._identifies(typed.values, may_number_rows)
-        return replace(typed, type="id") if is_id else typed
-
-    def _refusal(self, cells: pl.Series, row: int, fault: str) -> InvalidInput:
-        place = f"line {self._lines[row]:,} has {brief(cells[row])} in the column {brief(self._name)}"
-        return InvalidInput(f"{place}, {fault}", "/file")
-
-    def _accept(self, cells: pl.Series, typed: Typed) -> Typed | None:
-        """Keep a reading that took every cell. A few cells among many that were read are mistakes, and are named."""
-        if (left := unread(cells, typed.values)).is_empty():
-            return typed if self._stated or typed.values.null_count() < len(cells) else None
-        read, is_varied = len(cells) - typed.values.null_count(), typed.values.n_unique() > _FEW_VALUES
-        are_few = len(left) <= max(read * (0.05 if is_varied else 0.002), read > 3)
-        if self._stated or are_few or (is_varied and cells.gather(left).n_unique() <= 3):
-            fault = (
-                f"which is not a {typed.type}; correct it, list it in `missing_values`, or set the column in `types`"
-            )
-            raise self._refusal(cells, left[0], fault)
-        return None
-
-    def _numbers(self, cells: pl.Series) -> Typed | None:
+            return self._accept(Readings.of_numbers(self._cells, ()))
         sample = sample_of(cells)
         if not self._stated:
             has_no_digits = len(sample) and sample.str.contains(r"\d").sum() < len(sample) / 10
             # Leading zeros and more digits than a float holds make codes, not quantities.
             if has_no_digits or cells.str.contains(r"^(0[0-9]+|[0-9]{17,})$").any():
                 return None
-        point = plain_numbers(cells)
-        if point.null_count() == cells.null_count() and self._habits.beside_point == ".":
-            return Typed("number", point)
+        suffixes = True
+        if plain_numbers(cells).null_count() > cells.null_count():
+            self._unit, suffixes = find_unit(sample), bool(self._stated) or _has_suffixes(sample)
+            has_numbers = any(numbers.count() for numbers in read_numbers(sample, self._unit, suffixes).values())
+            are_all_flagged = sample.str.contains(r"\d ?\pL+$").all() and sample.str.contains(FLAGGED).any()
+            if not self._stated and (not (has_numbers or len(sample) <= 3) or (are_all_flagged and not self._unit)):
+                return None
+        return self._accept(Readings.of_numbers(self._cells, (), self._unit, suffixes))
 
-        unit = self._habits.unit or _find_unit(sample)
-        has_numbers = any(read_numbers(sample, mark, unit).count() for mark in (".", ","))
-        if not (has_numbers or self._stated or len(sample) <= 3):
-            return None
-        point = read_numbers(cells, ".", unit)
-        comma = read_numbers(cells, ",", unit) if cells.str.contains("[.,]").any() else point
-        decimal: DecimalMark | None = "," if comma.null_count() < point.null_count() else "."
-        if comma.null_count() == point.null_count() and len(unclear := (comma != point).arg_true()):
-            decimal = self._habits.beside_comma if "," in cells[unclear[0]] else self._habits.beside_point
-            if decimal is None:
-                raise self._refusal(
-                    cells, unclear[0], 'which may be thousands or a fraction; set `decimal` to "." or ","'
+    def _accept(self, readings: Readings) -> Readings | None:
+        """Keep a reading that took every cell. A few cells among many that were read are mistakes, and are named."""
+        values = readings.either
+        if (left := unread(readings.cells, values)).is_empty():
+            return readings if self._stated or values.count() else None
+        read, is_varied, odd = values.count(), values.n_unique() > _FEW_VALUES, readings.cells.gather(left)
+        are_few = len(left) <= max(read * (0.05 if is_varied else 0.002), read > 3)
+        endings = odd.str.extract(r"^\d+(\pL{1,2})$")
+        are_qualified = odd.str.contains(_QUALIFIED).all() or (not endings.has_nulls() and endings.n_unique() <= 2)
+        are_qualified = are_qualified and read > len(left) and values.n_unique() > 10 and not ID_NAME.search(self.name)
+        if self._stated or are_few or are_qualified or (is_varied and odd.n_unique() <= 3):
+            way_out = "correct it, list it in `missing_values`, or give the column another type in `types`"
+            raise BadCell(left[0], f"which is not a {readings.type}; {way_out}")
+        return None
+
+    def read(self, shown: set[Convention], delimiter: str | None, may_number_rows: bool) -> Typed:
+        """The column's values. `shown` are the conventions that the file's columns of this type show."""
+        if (readings := self.readings) is None:
+            return self._words()
+        stated, chosen = stated_convention(readings.type, self._options), []
+
+        def choose(separator: str) -> Convention | None:
+            usual, by_file = usual_convention(readings.type, separator, delimiter), only(shown)
+            if readings.shown:
+                convention = only(readings.shown) or stated
+            elif by_file == "," and delimiter == "," and separator == ".":  # "1,2" beside 45.123 may be a list
+                convention = stated
+            else:
+                convention = stated or by_file or usual
+            chosen.append(convention)
+            return convention
+
+        values = readings.settled(choose, self._missing)
+        convention = only(readings.shown) or next(iter(chosen), None) or stated or only(shown)
+        is_id = not self._stated and readings.type == "number" and self._identifies(values, may_number_rows)
+        written = self._format(readings, values, convention, is_id)
+        return Typed("id" if is_id else readings.type, values, written, self._warnings(readings))
+
+    def _format(
+        self, readings: Readings, values: pl.Series, convention: Convention | None, is_id: bool
+    ) -> ColumnFormat:
+        text, is_number = readings.cells, readings.type == "number"
+        if is_number and self._cells.numbers is not None:
+            text = text.filter(self._cells.numbers.is_null())
+        marks = ".," if is_number else "./- "
+        return ColumnFormat(
+            name=self.name,
+            type=readings.type,
+            is_id=is_id,
+            convention=convention or ("." if is_number else None),
+            is_mixed=len(readings.shown) > 1,
+            separators="".join(
+                m for m in marks if text.dtype == pl.String and text.str.contains(m, literal=True).any()
+            ),
+            unit=self._unit * is_number,
+            is_whole=is_number and bool((values == values.floor()).all()),
+            is_binary=is_number and bool(((values == 0) | (values == 1)).all()),
+        )
+
+    def _warnings(self, readings: Readings) -> list[Notice]:
+        warnings, name = [], brief(self.name)
+        if len(readings.shown) > 1:
+            ways = "both decimal marks" if readings.type == "number" else "both orders of day and month"
+            detail = f"the column {name} has {ways}, so each cell was read in the way that it can be"
+            warnings.append(Notice(code="mixed_spellings", detail=detail))
+        if readings.type == "number" and readings.cells.dtype == pl.String:
+            flagged = readings.cells.filter(readings.cells.str.contains(FLAGGED) & readings.either.is_not_null())
+            if len(flagged) and not self._unit[-1:].isalpha():
+                detail = (
+                    f"in {name}, {len(flagged):,} numbers were read without their flags, such as {brief(flagged[0])}"
                 )
-        spelling = {"decimal": "," if decimal == "," else None, "unit": unit or None}
-        return self._accept(cells, Typed("number", comma if decimal == "," else point, spelling))
-
-    def _dates(self, cells: pl.Series) -> Typed | None:
-        if not self._stated and not _may_be_dates(sample_of(cells)):
-            return None
-        by_month, day_first = read_dates(cells, day_first=False), self._habits.day_first
-        has_order = cells.str.contains(r"^\D*\d\d?[-/. ]+\d\d?[-/. ]").any()
-        by_day = read_dates(cells, day_first=True) if has_order else by_month
-        if by_day.null_count() != by_month.null_count():
-            day_first = by_day.null_count() < by_month.null_count()
-        elif day_first is None and len(unclear := (by_day != by_month).arg_true()):
-            if "." not in cells[unclear[0]][:3]:  # whoever writes points starts with the day
-                raise self._refusal(cells, unclear[0], "which may start with the day or the month; set `day_first`")
-            day_first = True
-        return self._accept(cells, Typed("date", by_day if day_first else by_month, {"day_first": day_first}))
+                warnings.append(Notice(code="flagged_numbers", detail=detail))
+        return warnings
 
     def _identifies(self, numbers: pl.Series, may_number_rows: bool) -> bool:
         """Whether numbers only tell rows apart: by the column's name, or since they count the rows."""
-        if _ID_NAME.search(self._name):
+        if ID_NAME.search(self.name):
             return bool((numbers == numbers.floor()).all()) and numbers.n_unique() > len(numbers) / 2
         if not may_number_rows or len(numbers) < _FEW_VALUES or numbers.has_nulls():
             return False
@@ -180,40 +201,19 @@ class ColumnReader:
         )
         return bool(counts_rows) and numbers.n_unique() == len(numbers)
 
-    def _words(self, cells: pl.Series) -> Typed:
-        kind = self._stated or self._kind_of_words(cells)
-        return _merge_spellings(self._name, cells) if kind == "category" else Typed(kind, cells)
-
-    def _kind_of_words(self, cells: pl.Series) -> ColumnType:
-        present, distinct = len(cells) - cells.null_count(), cells.drop_nulls().unique(maintain_order=True)
-        is_varied, sample = len(distinct) > present / 2, sample_of(distinct)
-        words = sample.str.count_matches(r"\s+") + 1 + sample.str.count_matches(f"[{UNSPACED}]") / 2
-        words_per_cell = float(words.sum()) / max(len(sample), 1)
-        if is_varied and _ID_NAME.search(self._name):
-            return "id"
-        if len(distinct) <= _FEW_VALUES:
-            return "text" if is_varied and words_per_cell >= 3 else "category"
-        if words_per_cell >= (2 if is_varied or len(distinct) > _MOST_CATEGORIES else 6):
-            return "text"
-        return "id" if len(distinct) > 0.7 * present and present > len(cells) / 2 else "category"
-
-
-def _merge_spellings(name: str, cells: pl.Series) -> Typed:
-    """Give each category its commonest spelling. Short codes, such as Aa and aa, may differ by their case alone."""
-    counts = cells.drop_nulls().alias("cell").value_counts().sort("count", "cell", descending=[True, False])
-    plain = pl.col("cell").str.normalize("NFKC").str.replace_all(r"\s+", " ")
-    lower = plain.str.to_lowercase()
-    key = (
-        pl.when((plain.str.len_chars() > 2) | (lower == "no") | lower.is_in(YES + NO).all())
-        .then(lower)
-        .otherwise(plain)
-    )
-    merged = counts.select("cell", usual=pl.col("cell").first().over(key)).filter(pl.col("cell") != pl.col("usual"))
-    if merged.is_empty():
-        return Typed("category", cells)
-    cell, usual = merged.row(0)
-    detail = (
-        f"in {brief(name)}, {len(merged):,} spellings count as commoner ones, such as {brief(cell)} as {brief(usual)}"
-    )
-    values = cells.replace(merged["cell"], merged["usual"])
-    return Typed("category", values, warnings=[Notice(code="merged_spellings", detail=detail)])
+    def _words(self) -> Typed:
+        cells, warnings = as_text(self.cells), []
+        if is_code := self._options.missing_values is None and has_na_code(self._written, cells):
+            cells = without_missing(self._written, without_na(self._missing))
+            detail = (
+                f"in {brief(self.name)}, NA is one of the codes; if it is a missing value, list it in `missing_values`"
+            )
+            warnings.append(Notice(code="na_is_a_code", detail=detail))
+        kind = self._stated or kind_of_words(self.name, cells)
+        if kind == "category":
+            cells, merged = merge_spellings(self.name, cells)
+            warnings += merged
+        written = ColumnFormat(name=self.name, type="text", is_id=kind == "id", has_na_code=is_code)
+        if kind == "category" and self.cells.dtype != pl.String:  # so that a text file's spellings of these will match
+            written.type = "date" if self.cells.dtype == pl.Datetime else "number"
+        return Typed(kind, cells, written, warnings)

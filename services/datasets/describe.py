@@ -1,6 +1,7 @@
 """Check arrays, and say what they hold."""
 
 import sys
+from typing import Any
 
 import numpy as np
 
@@ -8,8 +9,8 @@ from schemas.base import brief
 from schemas.datasets import MAX_CLASSES, Contents, Label
 from schemas.errors import InvalidInput
 from schemas.tensors import Array
-from services.datasets.samples import Samples, blocks
-from services.preprocessing.spelling import LARGEST_NUMBER
+from services.readers.cells import LARGEST_NUMBER
+from services.readers.samples import Samples, blocks
 
 _MOST_CLASSES_AS_FLOATS = 100
 _LONGEST_LABEL = 200
@@ -97,20 +98,16 @@ def _labels(samples: Samples) -> tuple[list[Label] | None, bool]:
     return labels, len(labels) == 2 or (counts_up and len(labels) <= _MOST_CLASSES_AS_FLOATS)
 
 
+def describe_targets(samples: Samples) -> dict[str, Any]:
+    """The fields of `Contents` that are about the targets."""
+    labels, are_classes = _labels(samples)
+    shape = None if samples.y is None else list(samples.y.shape[1:])
+    return {"target_shape": shape, "classes" if are_classes else "possible_classes": labels}
+
+
 def describe(samples: Samples) -> Contents:
     """Describe tidy samples."""
-    x, y = samples.x, samples.y
+    x = samples.x
     low, high, integers = _survey(x, "x")
-    labels, are_classes = _labels(samples)
-    return Contents(
-        kind="array",
-        rows=len(x),
-        shape=list(x.shape[1:]),
-        dtype=x.dtype.name,
-        low=low,
-        high=high,
-        integers=integers,
-        target_shape=None if y is None else list(y.shape[1:]),
-        classes=labels if are_classes else None,
-        possible_classes=None if are_classes else labels,
-    )
+    inputs = {"shape": list(x.shape[1:]), "dtype": x.dtype.name, "low": low, "high": high, "integers": integers}
+    return Contents(kind="array", rows=len(x), **inputs | describe_targets(samples))

@@ -1,34 +1,63 @@
 """A dataset in storage.
 
-Arrays and images are `x.npy` and `y.npy`, in C order and in dtypes that torch computes with. Images keep their zip too,
-for models of another size. A table is `table.parquet`, with its columns numbered, and a text is `text.txt`.
+Arrays and images are `x.npy` and `y.npy`, in C order and in dtypes that torch computes with. A table is
+`table.parquet`, with its columns numbered, and a text is `text.txt`. Tables and images also keep `manifest.json` and
+the `original` file, which is read again for a model that needs it in another form.
 """
 
 import shutil
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
+from pydantic import BaseModel
 
-from schemas.datasets import Dataset
+from schemas.datasets import Contents, Dataset, Split, UploadOptions
 from schemas.errors import NotFound
+from schemas.limits import MIB
 from schemas.tensors import Array
-from services.datasets.samples import Data, Samples, blocks
-from services.preprocessing.features import Table
+from services.datasets import format_1
+from services.readers.archives import File
+from services.readers.cells import Cells, Table
+from services.readers.grid import RawTable, counted_lines
+from services.readers.samples import Samples, blocks, torch_ready
+from services.readers.table_format import TableFormat
 from services.storage import Storage
 
-_TORCH_LACKS = {"uint16": "int32", "uint32": "int64", "uint64": "float64", "float128": "float64"}
+
+class Manifest(BaseModel):
+    """What reading a file found that is too long or too detailed for the dataset's description."""
+
+    options: UploadOptions  # only those that the user gave
+    table_format: TableFormat | None = None
+    files: list[str] | None = None  # each image's name
+    splits: list[Split] | None = None  # each row's
+    white_levels: dict[str, float] = {}
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A file that has been read, and is ready to be stored."""
+
+    contents: Contents
+    data: Samples | Table | str
+    manifest: Manifest | None = None
+    original: File | None = None
 
 
 def dataset_folder(dataset_id: str) -> str:
     return f"datasets/{dataset_id}"
 
 
+def as_dataset(dataset_id: str, name: str, contents: Contents, builtin: bool = False) -> Dataset:
+    return Dataset(id=dataset_id, name=name, builtin=builtin, created_at=datetime.now(UTC), **dict(contents))
+
+
 def _save_array(storage: Storage, key: str, array: Array) -> None:
-    dtype: np.dtype[Any] = np.dtype(_TORCH_LACKS.get(array.dtype.name, array.dtype)).newbyteorder("=")
+    dtype = torch_ready(array.dtype)
     with storage.write(key) as file:
         header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": array.shape}
         np.lib.format.write_array_header_1_0(file, header)
@@ -36,8 +65,8 @@ def _save_array(storage: Storage, key: str, array: Array) -> None:
             file.write(np.ascontiguousarray(block, dtype).tobytes())
 
 
-def save_data(storage: Storage, dataset: Dataset, data: Data, uploaded: Path | None) -> None:
-    folder = dataset_folder(dataset.id)
+def save_upload(storage: Storage, dataset_id: str, upload: Upload) -> None:
+    folder, data = dataset_folder(dataset_id), upload.data
     if isinstance(data, Samples):
         for name, array in (("x", data.x), ("y", data.y)):
             if array is not None:
@@ -49,9 +78,12 @@ def save_data(storage: Storage, dataset: Dataset, data: Data, uploaded: Path | N
         numbered = pl.DataFrame({str(i): cells for i, cells in enumerate(data.values())})
         with storage.write(f"{folder}/table.parquet") as file:
             numbered.write_parquet(file, compression="lz4")
-    if dataset.kind == "images" and uploaded:
-        with storage.write(f"{folder}/images.zip") as file, uploaded.open("rb") as archive:
-            shutil.copyfileobj(archive, file)
+    if upload.manifest:
+        with storage.write(f"{folder}/manifest.json") as file:
+            file.write(upload.manifest.model_dump_json(exclude_defaults=True).encode())
+    if upload.original:
+        with storage.write(f"{folder}/original") as file, upload.original.open() as original:
+            shutil.copyfileobj(original, file, MIB)
 
 
 @dataclass(frozen=True)
@@ -85,6 +117,39 @@ class Source:
     def table(self) -> Table:
         frame = pl.read_parquet(self.path("table.parquet"), glob=False)
         return {column.name: cells for column, cells in zip(self.dataset.columns or [], frame, strict=True)}
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        path = self.storage.local_path(f"{dataset_folder(self.dataset.id)}/manifest.json")
+        if self.dataset.reading is None and not path.exists():  # stored in format 1
+            is_table = self.dataset.kind == "table"
+            table_format = format_1.dataset_format(self.dataset, self.table) if is_table else None
+            return Manifest(options=UploadOptions(), table_format=table_format)
+        if self.dataset.kind in ("array", "text"):
+            return Manifest(options=self.dataset.options)
+        return Manifest.model_validate_json(self.path("manifest.json").read_bytes())
+
+    @cached_property
+    def original(self) -> File | None:
+        """The uploaded file. Format 1 kept only that of images."""
+        if self.dataset.reading is not None:
+            return File.at(self.path("original"), self.dataset.name)
+        return File.at(self.path("images.zip")) if self.dataset.kind == "images" else None
+
+    @property
+    def table_format(self) -> TableFormat:
+        assert self.manifest.table_format is not None
+        return self.manifest.table_format
+
+    @property
+    def stored_table(self) -> RawTable:
+        """The typed columns, for a reader."""
+        columns = {name: Cells(values) for name, values in self.table.items()}
+        reading = self.table_format.reading.model_copy(update={"format": "parquet", "header": None})
+        return RawTable(columns, counted_lines(self.dataset.rows), reading)
+
+    def rows_of(self, split: Split) -> Array:
+        return np.flatnonzero(np.array(self.manifest.splits or []) == split)
 
     @cached_property
     def text(self) -> str:

@@ -7,14 +7,12 @@ import numpy as np
 import polars as pl
 import torch
 
-from schemas.datasets import Column
 from schemas.tensors import Array
-from services.datasets.columns import sample_of
-from services.datasets.samples import blocks
 from services.preprocessing.features import CategoryFeature, DateFeature, Feature, NumberFeature
 from services.preprocessing.scaling import Scaling
-from services.preprocessing.spelling import as_text
 from services.preprocessing.tokens import UNSPACED, Tokenizer, Vocabulary, split_cells, split_corpus
+from services.readers.cells import as_text, sample_of
+from services.readers.samples import blocks
 
 _ALL_CATEGORIES, _MOST_CATEGORIES = 20, 1000
 _SHORTEST_CONTEXT, _LONGEST_CONTEXT = 8, 256
@@ -52,7 +50,8 @@ def _robust_statistics(values: Array) -> tuple[Array, Array]:
 
 
 def _fit_quantity(blank: NumberFeature | DateFeature, cells: pl.Series, rows: Array, bins: int) -> Feature:
-    codes = blank.codes(cells)[rows]
+    every = blank.codes(cells)
+    codes = every[rows]
     values = codes[~np.isnan(codes)]
     if not len(values):
         return blank
@@ -68,24 +67,22 @@ def _fit_quantity(blank: NumberFeature | DateFeature, cells: pl.Series, rows: Ar
     if blank.type == "date":
         periods = [period for period in _PERIODS if np.ptp(values) > 1.5 * period and np.ptp(values % period)]
     fitted = {"mean": float(mean), "std": float(std), "flags_missing": len(values) < len(codes), "periods": periods}
+    fitted["bounds"] = float(np.nanmin(every)), float(np.nanmax(every))  # only warnings depend on these
     return blank.model_copy(update=fitted | {"knots": knots if len(knots) > 2 else []})
 
 
-def _fit_category(name: str, cells: pl.Series, written_as: NumberFeature | DateFeature | None) -> CategoryFeature:
+def _fit_category(name: str, cells: pl.Series) -> CategoryFeature:
     counts: list[tuple[str | None, int]] = as_text(cells).alias("value").value_counts().rows()
     counts.sort(key=lambda pair: (-pair[1], (pair[0] or "").lower(), pair[0] or ""))
     kept = [value for value, count in counts[:_MOST_CATEGORIES] if count > 1 or len(counts) <= _ALL_CATEGORIES]
-    return CategoryFeature(name=name, values=kept, trains_others=len(kept) < len(counts), written_as=written_as)
+    return CategoryFeature(name=name, values=kept, trains_others=len(kept) < len(counts))
 
 
-def fit_feature(column: Column, cells: pl.Series, rows: Array, bins: int) -> Feature:
+def fit_feature(name: str, use: str, cells: pl.Series, rows: Array, bins: int) -> Feature:
     """Fit a column of numbers, dates or categories. With `bins`, its statistics are robust and its range is binned."""
-    number = NumberFeature(name=column.name, decimal=column.decimal or ".", unit=column.unit or "")
-    date = DateFeature(name=column.name, day_first=column.day_first)
-    if column.type in ("number", "date"):
-        return _fit_quantity(number if column.type == "number" else date, cells, rows, bins)
-    written_as = None if cells.dtype == pl.String else date if cells.dtype == pl.Datetime else number
-    return _fit_category(column.name, cells.gather(rows), written_as)
+    if use == "category":
+        return _fit_category(name, cells.gather(rows))
+    return _fit_quantity(NumberFeature(name=name) if use == "number" else DateFeature(name=name), cells, rows, bins)
 
 
 def usual_tokenizer(cells: pl.Series) -> Tokenizer:

@@ -1,175 +1,138 @@
-"""Zips of images. A zip is read where it is, and never unpacked to disk."""
+"""An archive of images as a dataset: their pixels, labels and splits."""
 
-import io
-import math
-import re
-import tempfile
-import warnings
-import zipfile
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
-from pathlib import PurePosixPath
-from typing import IO
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
 
-from schemas.base import Notice, listed
-from schemas.datasets import MAX_CLASSES, Contents, UploadOptions
+from schemas.base import Notice, brief, listed
+from schemas.datasets import MAX_CLASSES, Contents, Reading, Split, UploadOptions
 from schemas.errors import InvalidInput
 from schemas.limits import Limits
-from schemas.tensors import Array
-from services.datasets.samples import Samples
-from services.datasets.texts import find_encoding
-from services.preprocessing.images import open_image, read_image
-from services.processes import usable_cores
-
-_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".jpe", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".heic"}
-_SUFFIXES |= {".heif", ".pbm", ".pgm", ".ppm"}
-_SPLIT_NAME = re.compile(r"(?i)(?<![a-z])(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval|pred)(set|data)?(?![a-z])")
-_LONGEST_SIDE = 64
-_UTF8_NAME = 0x800
+from services.datasets.describe import describe_targets
+from services.datasets.files import Manifest, Upload
+from services.datasets.label_tables import ImageIndex, LabelTable, candidates, read_labels
+from services.readers.archives import Archive, File
+from services.readers.folders import authors_split, find_classes, find_splits
+from services.readers.formats import is_image
+from services.readers.images import decode_new_images, images_in
+from services.readers.samples import Samples
 
 
-@dataclass(frozen=True)
-class ImageFile:
-    name: str
-    open: Callable[[], IO[bytes]]
+class _Labelling:
+    """Each image's label and split: from tables if there are any that say, and else from the folders."""
+
+    def __init__(self, archive: Archive, sent: File | None, options: UploadOptions, limits: Limits) -> None:
+        self.names = [file.name for file in archive.files if is_image(file)]
+        self.splits, folders = find_splits(self.names)
+        self.warnings: list[Notice] = []
+        self.labels: list[Any] = [None] * len(self.names)
+        ambiguity = None
+        try:
+            self.labels = find_classes(self.splits, folders, options.class_level)
+        except InvalidInput as error:
+            ambiguity = error
+
+        files = [sent] if sent else [] if options.class_level else candidates(archive.files)
+        is_required = bool(sent or options.label_column) or not any(self.labels)
+        index = ImageIndex(self.names if files else [], self.splits)
+        tables = (read_labels(file, index, options.label_column, is_required, limits) for file in files)
+        self.tables = [table for table in tables if table and table.rows]
+        if self.tables:
+            self._take_tables()
+        elif sent or options.label_column:
+            detail = "no table has a column of these images' names and a column of labels; send one that has"
+            raise InvalidInput(detail, "/labels" if sent else "/options/label_column")
+        elif ambiguity:
+            raise ambiguity
+        else:
+            self._refuse_strays()
+
+    def _take_tables(self) -> None:
+        self.labels = [None] * len(self.names)
+        for table in self.tables:
+            for row, label, split in zip(table.rows, table.labels, table.splits, strict=True):
+                if self.labels[row] not in (None, label):
+                    detail = f"{brief(self.names[row])} has the labels {brief(self.labels[row])} and {brief(label)}"
+                    raise InvalidInput(f"the image {detail}; give each image one", "/file")
+                self.labels[row], self.splits[row] = label, split or self.splits[row]
+            self.warnings += _table_warnings(table)
+
+    def _refuse_strays(self) -> None:
+        """A whole split may be without labels. Within one that has them, an image without one is a mistake."""
+        labelled = {split for split, label in zip(self.splits, self.labels, strict=True) if label}
+        for name, split, label in zip(self.names, self.splits, self.labels, strict=True):
+            if not label and split in labelled and "unlabel" not in name.lower() and "unsup" not in name.lower():
+                detail = (
+                    f"the image {name[-200:]!r} is in no class's folder, while others are; move it, or upload it apart"
+                )
+                raise InvalidInput(detail, "/file")
+
+    def kept(self) -> tuple[list[int], list[Notice]]:
+        """The images that have a label, or all if none has."""
+        rows = [row for row, label in enumerate(self.labels) if label is not None]
+        others = [name for name, label in zip(self.names, self.labels, strict=True) if label is None]
+        if not rows or not others:
+            return list(range(len(self.names))), []
+        detail = f"skipped as having no label: {listed(others)} ({len(others):,} in all); predict them as files"
+        return rows, [Notice(code="unlabelled_images", detail=detail)]
 
 
-def has_image_name(name: str) -> bool:
-    return PurePosixPath(name).suffix.lower() in _SUFFIXES
+def _table_warnings(table: LabelTable) -> list[Notice]:
+    detail = f"the labels are the column {brief(table.column)} of {brief(table.file.name)}"
+    absent = (
+        f"{detail}, which names images that aren't there: {listed(table.unmatched)} ({len(table.unmatched):,} in all)"
+    )
+    return [Notice(code="absent_images", detail=absent)] if table.unmatched else []
 
 
-def visible_files(archive: zipfile.ZipFile) -> list[ImageFile]:
-    """The files that a person put in a zip, without what their system added."""
-    entries = [entry for entry in archive.infolist() if entry.filename and not entry.is_dir()]
-    # Without the flag, a name is in the encoding of the machine that made the zip.
-    raw = {e: e.filename.encode("cp437") for e in entries if not e.flag_bits & _UTF8_NAME and not e.filename.isascii()}
-    encoding = find_encoding(io.BytesIO(b"\n".join(raw.values()))) if raw else "ascii"
-    files = []
-    for entry in entries:
-        name = (raw[entry].decode(encoding, "replace") if entry in raw else entry.filename).replace("\\", "/")
-        parts = [part for part in PurePosixPath(name).parts if part != ".."]
-        if parts and not any(
-            part.startswith((".", "__MACOSX")) or part.lower() in ("thumbs.db", "desktop.ini") for part in parts
-        ):
-            files.append(ImageFile(name, partial(archive.open, entry)))
-    return files
+def _split_warnings(found: Sequence[Split | None], splits: list[Split] | None) -> list[Notice]:
+    if splits is None and len(kinds := sorted(set(filter(None, found)))) > 1:
+        detail = f"the folders for {' and '.join(kinds)} were merged, since none is for training"
+        return [Notice(code="merged_splits", detail=detail)]
+    return []
 
 
-@contextmanager
-def _opened(file: ImageFile) -> Iterator[IO[bytes]]:
-    try:
-        with file.open() as stream:
-            yield stream
-    except MemoryError:
-        raise
-    except Exception as error:  # each decoder has errors of its own
-        reason = (
-            "not JPEG, PNG, BMP, GIF, TIFF, WebP or AVIF" if isinstance(error, UnidentifiedImageError) else str(error)
-        )
+def _samples(pixels: Any, labels: list[Any]) -> Samples:
+    if labels[0] is None:
+        return Samples(pixels)
+    if all(isinstance(label, float) for label in labels):
+        return Samples(pixels, np.array(labels))
+    texts = [label if isinstance(label, str) else f"{label:.15g}" for label in labels]
+    if len(classes := sorted(set(texts))) > MAX_CLASSES:
         raise InvalidInput(
-            f"the image {file.name[-200:]!r} can't be read ({reason[:150]}); remove it", "/file"
-        ) from None
+            f"there are {len(classes):,} different labels, and the limit is {MAX_CLASSES:,} classes", "/file"
+        )
+    return Samples(pixels, np.searchsorted(classes, texts), classes)
 
 
-def _headers(files: Sequence[ImageFile], shape: Sequence[int], limits: Limits) -> tuple[Array, bool]:
-    """Each image's height and width, and whether all are grey. Refuses those that would be too much to decode."""
-    sizes, is_grey, decoded = [], True, 0
-    for file in files:
-        with _opened(file) as stream, open_image(stream, shape) as image:
-            sizes.append((image.height, image.width))
-            is_grey = is_grey and Image.getmodebase(image.mode) == "L" and image.mode != "P"
-        decoded += image.height * image.width * len(image.getbands())
-        limits.check("max_dataset_bytes", decoded)
-    return np.array(sizes), is_grey
-
-
-def _usual_size(sizes: Array) -> list[int]:
-    """The median size, shrunk to the longest side that trains quickly."""
-    median = np.median(sizes, axis=0)
-    return [max(round(side), 1) for side in median * min(_LONGEST_SIDE / median.max(), 1)]
-
-
-def _decode(files: Sequence[ImageFile], shape: Sequence[int], limits: Limits) -> Array:
-    limits.check("max_dataset_bytes", len(files) * math.prod(shape))
-    with tempfile.TemporaryFile() as scratch:
-        pixels = np.memmap(scratch, np.uint8, "w+", shape=(len(files), *shape))
-
-    def fill(rows: range) -> None:
-        for row in rows:
-            with _opened(files[row]) as stream:
-                pixels[row] = read_image(stream, shape)
-
-    parts = (range(start, min(start + 64, len(files))) for start in range(0, len(files), 64))
-    with ThreadPoolExecutor(min(usable_cores(), 8)) as threads:
-        list(threads.map(fill, parts))
-    return pixels
-
-
-def decode_images(files: Sequence[ImageFile], shape: Sequence[int], limits: Limits) -> Array:
-    """[images, channels, height, width]."""
-    with warnings.catch_warnings(action="ignore"):
-        _headers(files, shape, limits)
-        return _decode(files, shape, limits)
-
-
-def images_in(archive: zipfile.ZipFile) -> tuple[list[ImageFile], list[Notice]]:
-    """The images in the zip's order, and a notice of any other files."""
-    files = visible_files(archive)
-    others = [file.name for file in files if not has_image_name(file.name)]
-    if len(others) == len(files):
-        detail = f"the zip holds no images, only {listed(others)}; zip a folder of images per class, or send one table"
-        raise InvalidInput(detail, "/file")
-    notice = Notice(code="skipped_files", detail=f"skipped as no image: {listed(others)} ({len(others):,} in all)")
-    return [file for file in files if has_image_name(file.name)], [notice] if others else []
-
-
-def _labels(names: Sequence[str]) -> tuple[list[str] | None, list[Notice]]:
-    """Each image's class: its first folder that the others don't all share."""
-    folders = [[part.strip() for part in PurePosixPath(name).parts[:-1]] for name in names]
-    notices: list[Notice] = []
-    while all(folders):
-        first = {path[0] for path in folders}
-        are_splits = all(map(_SPLIT_NAME.search, first)) and any(len(path) > 1 for path in folders)
-        if len(first) > 1 and not are_splits:
-            return [path[0] for path in folders], notices
-        if len(first) > 1:
-            detail = f"the folders {listed(sorted(first))} were merged; to validate on one, upload it by itself"
-            notices = [Notice(code="merged_splits", detail=detail)]
-        folders = [path[1:] for path in folders]
-    if any(folders):
-        stray = names[folders.index([])]
-        detail = f"the image {stray[-200:]!r} is in no class's folder, while others are; move it, or upload it apart"
-        raise InvalidInput(detail, "/file")
-    return None, notices
-
-
-def read_images(archive: zipfile.ZipFile, options: UploadOptions, limits: Limits) -> tuple[Contents, Samples]:
-    files, skipped = images_in(archive)
-    labels, notices = _labels([file.name for file in files])
-    classes = sorted(set(labels or []))
-    if len(classes) > MAX_CLASSES:
-        raise InvalidInput(f"there are {len(classes):,} folders, and the limit is {MAX_CLASSES:,} classes", "/file")
-
+def read_images(archive: Archive, labels: File | None, options: UploadOptions, limits: Limits) -> Upload:
+    labelling = _Labelling(archive, labels, options, limits)
+    used = [table.file for table in labelling.tables if table.file is not labels]
+    files, warnings = images_in(archive, used)
+    rows, unlabelled = labelling.kept()
     size = [options.image_size] * 2 if isinstance(options.image_size, int) else options.image_size
-    with warnings.catch_warnings(action="ignore"):  # Pillow warns of large images and odd metadata
-        sizes, is_grey = _headers(files, [3, *(size or [_LONGEST_SIDE] * 2)], limits)
-        shape = [1 if is_grey else 3, *(size or _usual_size(sizes))]
-        pixels = _decode(files, shape, limits)
+    images = decode_new_images([files[row] for row in rows], size, bool(options.skip_broken), limits)
+    rows = [rows[row] for row in images.rows]
+
+    samples = _samples(images.pixels, [labelling.labels[row] for row in rows])
+    splits = authors_split(found := [labelling.splits[row] for row in rows])
+    shape = list(images.pixels.shape[1:])
+    column = labelling.tables[0].column if labelling.tables else None
     contents = Contents(
         kind="images",
-        rows=len(files),
+        rows=len(rows),
         shape=shape,
-        dtype="uint8",
-        target_shape=[] if labels else None,
-        classes=list(classes) or None,
-        skipped_rows=len(visible_files(archive)) - len(files),
-        options=options.model_copy(update={"image_size": shape[1:]}),
-        warnings=skipped + notices,
+        dtype=images.pixels.dtype.name,
+        **describe_targets(samples),
+        skipped_rows=len(archive.files) - len(used) - len(rows),
+        splits=splits and dict(Counter(splits)),
+        reading=Reading(format="images", encoding=archive.encoding),
+        options=options.model_copy(update={"image_size": shape[1:], "label_column": column}),
+        warnings=warnings + labelling.warnings + unlabelled + images.warnings + _split_warnings(found, splits),
     )
-    return contents, Samples(pixels, np.searchsorted(classes, labels) if labels else None, classes or None)
+    names = [files[row].name for row in rows]
+    return Upload(
+        contents, samples, Manifest(options=options, files=names, splits=splits, white_levels=dict(images.whites))
+    )

@@ -1,172 +1,82 @@
-"""Tables, from any format to typed columns."""
+"""From a table's cells to typed columns, and their description."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
-from functools import partial
-from pathlib import Path
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
 
-import polars as pl
-
-from schemas.base import brief, listed, suggest
 from schemas.datasets import ColumnType, Contents, UploadOptions
 from schemas.errors import InvalidInput, json_pointer
-from schemas.limits import Limits
-from services.datasets.columns import ColumnReader, Habits, sample_of, shown_decimal
-from services.datasets.delimited import read_delimited
-from services.datasets.grid import check_size
-from services.datasets.layout import Layout, find_layout, unique_names
-from services.datasets.sheets import read_sheet
-from services.datasets.texts import open_text
-from services.preprocessing.features import BadCell, Feature, Table, find_column, take_columns
-from services.preprocessing.spelling import MISSING, DecimalMark, as_text, null_where, trimmed, without_missing
+from services.datasets.columns import ColumnReader, Typed
+from services.datasets.files import Manifest, Source, Upload
+from services.readers.cells import as_text
+from services.readers.documents import LABEL_COLUMN
+from services.readers.grid import RawTable
+from services.readers.names import column_named
+from services.readers.spelling import BadCell, Convention, Quantity
+from services.readers.table_format import TableFormat
 
 _PREVIEW_ROWS, _PREVIEW_CHARACTERS = 5, 200
-_COLUMNS_THAT_SHOW_HABITS = 100
-_FARTHEST_MS = 10**15  # some 30,000 years from now
+_MOST_WARNINGS = 20
+_TYPES_OF_DOCUMENTS: dict[str, ColumnType] = {"file": "id", "text": "text", LABEL_COLUMN: "category"}
 
 
-@dataclass(frozen=True)
-class TableRequest:
-    """How to read a table. With `features` it is read for that model: their columns alone, as their types."""
-
-    options: UploadOptions
-    limits: Limits
-    features: tuple[Feature, ...] = ()
-
-    @property
-    def expected(self) -> list[str]:
-        return [feature.name for feature in self.features]
-
-    def found(self, **options: object) -> "TableRequest":
-        return replace(self, options=self.options.model_copy(update=options))
-
-
-def missing_words(options: UploadOptions) -> list[str]:
-    return list(MISSING if options.missing_values is None else options.missing_values)
-
-
-def column_named(name: str, names: Collection[str], pointer: str) -> str:
-    if (found := find_column(name, names)) is None:
-        choices = suggest(name, names).removesuffix(", ".join(names)) + listed(list(names)[:6])
-        more = f" and {len(names) - 6:,} more" if len(names) > 6 else ""
-        raise InvalidInput(f"there is no column {brief(name)}. {choices}{more}", pointer)
-    return found
-
-
-def read_csv(path: Path, request: TableRequest) -> tuple[Contents, Table]:
-    options = request.options
-    assert options.delimiter is not None
-    with open_text(path, options.encoding) as file:
-        grid = read_delimited(file, options.delimiter, request.limits)
-    layout = find_layout(grid, options, request.expected)
-    return read_columns(layout, request.found(header=layout.header))
-
-
-def read_workbook(path: Path, request: TableRequest) -> tuple[Contents, Table]:
-    grid, sheet, warnings = read_sheet(path, request.options.sheet, request.limits)
-    layout = find_layout(grid, request.options, request.expected)
-    layout = replace(layout, warnings=warnings + layout.warnings)
-    return read_columns(layout, request.found(header=layout.header, sheet=sheet))
-
-
-def _plain(column: pl.Series) -> pl.Series:
-    """A stored column as floats, datetimes without a zone, or trimmed text."""
-    name, dtype, column = column.name, column.dtype, column.alias("")
-    if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
-        raise InvalidInput(f"the column {brief(name)} holds {dtype.base_type()} values; drop or flatten it", "/file")
-    if dtype == pl.Date or dtype == pl.Datetime:
-        moments = column.dt.epoch("ms")  # a database's "infinity" is missing, as an infinite number is
-        return null_where(moments, ~moments.is_between(-_FARTHEST_MS, _FARTHEST_MS)).cast(pl.Datetime("ms"))
-    if dtype == pl.Duration:
-        return column.dt.total_milliseconds() / 1000
-    if dtype.is_numeric() and not (dtype.is_integer() and (column.cast(pl.Float64).abs() > 2**53).any()):
-        return column.cast(pl.Float64)
-    return trimmed(column.cast(pl.String))
-
-
-def read_parquet(path: Path, request: TableRequest) -> tuple[Contents, Table]:
+def type_columns(table: RawTable, stated: Mapping[str, ColumnType], options: UploadOptions) -> list[Typed]:
+    """Every column is read before any is settled, since one may show what another leaves open."""
+    readers = [ColumnReader(name, cells, stated.get(name), options) for name, cells in table.columns.items()]
+    shown: dict[str, set[Convention]] = {"number": set(), "date": set()}
+    typed = []
     try:
-        stored = pl.scan_parquet(path, glob=False)
-        rows, columns = stored.select(pl.len()).collect().item(), len(stored.collect_schema())
-        check_size(rows, columns, request.limits)
-        frame = stored.collect()
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise InvalidInput(f"the Parquet file is damaged ({brief(str(error))}); save it again", "/file") from None
-    if not rows or not columns:
-        raise InvalidInput("the table has no rows; send one with some", "/file")
-    names, warnings = unique_names(frame.columns, request.options.column_names)
-    table = _needed_columns(dict(zip(names, frame, strict=True)), request)
-    table = {name: _plain(cells) for name, cells in table.items()}
-    return read_columns(Layout(table, pl.int_range(1, rows + 1, eager=True), False, 0, warnings), request)
-
-
-def _habits(table: Table, options: UploadOptions) -> Habits:
-    if options.decimal:
-        return Habits(options.decimal, options.decimal, options.day_first)
-    texts = [cells for cells in table.values() if cells.dtype == pl.String][:_COLUMNS_THAT_SHOW_HABITS]
-    shown = {shown_decimal(sample_of(cells)) for cells in texts} - {None}
-    decimal: DecimalMark | None = shown.pop() if len(shown) == 1 else None
-    habits = partial(Habits, day_first=options.day_first, is_guessed=decimal is None)
-    if options.delimiter in (None, ","):
-        return habits(".", decimal or ".")
-    if options.delimiter == ";":  # what spreadsheets write where the comma is the decimal mark
-        return habits(decimal, decimal or ",")
-    return habits(decimal or ".", decimal)
-
-
-def _as_trained(habits: Habits, feature: Feature | None) -> Habits:
-    """What the file leaves open is settled as in the training data. A guess against that data is no longer made."""
-    if feature is not None and feature.type == "number":
-
-        def settled(mark: DecimalMark | None) -> DecimalMark | None:
-            if mark in (None, feature.decimal):
-                return feature.decimal
-            return None if habits.is_guessed else mark
-
-        return Habits(settled(habits.beside_point), settled(habits.beside_comma), unit=feature.unit)
-    if feature is not None and feature.type == "date" and habits.day_first is None:
-        return replace(habits, day_first=feature.day_first)
-    return habits
-
-
-def _needed_columns(table: Table, request: TableRequest) -> Table:
-    try:
-        return take_columns(table, request.expected) if request.features else table
+        for reader in readers:
+            reader.find_type()
+            if reader.readings:
+                shown[reader.readings.type] |= reader.readings.shown
+        for position, reader in enumerate(readers):
+            alike = shown[reader.readings.type] if reader.readings else set()
+            typed.append(reader.read(alike, table.reading.delimiter, position == 0 and len(readers) > 2))
     except BadCell as bad:
-        raise InvalidInput(
-            f"the column {brief(bad.column)} is missing among {listed(table)}; add it, with empty cells if you have "
-            "no values. For a file without a header, say what its columns are in `column_names`",
-            "/file",
-        ) from None
+        raise table.bad_cell(reader.name, reader.cells, bad) from None
+    return typed
 
 
-def _stated_types(table: Table, request: TableRequest) -> Mapping[str, ColumnType]:
-    if request.features:  # a category's spellings are left for the model to match
-        return {feature.name: "text" if feature.type == "category" else feature.type for feature in request.features}
-    stated = (request.options.types or {}).items()
-    return {column_named(name, table, json_pointer("options", "types", name)): kind for name, kind in stated}
+def retype(source: Source, name: str, kind: Quantity) -> Typed:
+    """A stored column as numbers or dates, whatever it was taken for when it was uploaded."""
+    table, written = source.stored_table, source.table_format
+    column = next(column for column in written.columns if column.name == name)
+    try:
+        (typed,) = type_columns(replace(table, columns={name: table.columns[name]}), {name: kind}, written.options)
+    except InvalidInput as error:
+        raise InvalidInput(error.detail.rpartition("; ")[0] + "; use the column as a category or text") from None
+    return replace(typed, format=typed.format.model_copy(update={"is_id": column.is_id}))
 
 
-def read_columns(layout: Layout, request: TableRequest) -> tuple[Contents, Table]:
-    options, features = request.options, {feature.name: feature for feature in request.features}
-    habits = _habits(layout.table, options)
-    table = _needed_columns(layout.table, request)
-    stated = _stated_types(table, request)
-    typed = {}
-    for position, (name, cells) in enumerate(table.items()):
-        reader = ColumnReader(name, layout.lines, _as_trained(habits, features.get(name)), stated.get(name))
-        cells = without_missing(cells, missing_words(options)).alias("")
-        typed[name] = reader.read(cells, may_number_rows=position == 0 and len(table) > 2)
+def _decimal_mark(columns: list[Typed], options: UploadOptions) -> str:
+    marks = Counter(c.format.convention for c in columns if c.format.type == "number" and c.format.separators)
+    return next((mark for mark, _ in marks.most_common(1) if mark), options.decimal or ".")
 
-    values = {name: column.values for name, column in typed.items()}
-    shown = (as_text(cells.head(_PREVIEW_ROWS)).str.head(_PREVIEW_CHARACTERS) for cells in values.values())
+
+def describe_table(table: RawTable, options: UploadOptions) -> Upload:
+    are_documents = table.reading.format == "documents"
+    named = (options.types or {}).items()
+    stated = {column_named(name, table.columns, json_pointer("options", "types", name)): kind for name, kind in named}
+    columns = type_columns(table, _TYPES_OF_DOCUMENTS if are_documents else stated, options)
+    reading = table.reading.model_copy(update={"decimal": None if are_documents else _decimal_mark(columns, options)})
+
+    found = reading.model_dump(include={"encoding", "delimiter", "header", "sheet"})
+    found |= {"kind": "table"} if reading.format == "delimited" else {}
+    shown = (as_text(column.values.head(_PREVIEW_ROWS)).str.head(_PREVIEW_CHARACTERS) for column in columns)
     contents = Contents(
         kind="table",
-        rows=len(layout.lines),
-        columns=[column.describe(name) for name, column in typed.items()],
+        rows=len(table.lines),
+        columns=[column.describe() for column in columns],
         preview=list(map(list, zip(*shown, strict=True))),
-        skipped_rows=layout.skipped_rows,
-        options=options,
-        warnings=layout.warnings + [notice for column in typed.values() for notice in column.warnings][:20],
+        target=LABEL_COLUMN if are_documents and LABEL_COLUMN in table.columns else None,
+        skipped_rows=table.skipped_rows,
+        splits=table.splits and dict(Counter(table.splits)),
+        reading=reading,
+        options=options.model_copy(update=found),
+        warnings=table.warnings + [notice for column in columns for notice in column.warnings][:_MOST_WARNINGS],
     )
-    return contents, values
+    formats = [column.format for column in columns]
+    table_format = TableFormat(reading=reading, options=options, columns=formats, headings=table.headings)
+    values = {column.format.name: column.values for column in columns}
+    return Upload(contents, values, Manifest(options=options, table_format=table_format, splits=table.splits))

@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 
 from schemas.base import brief, listed
-from schemas.datasets import MAX_CLASSES, Dataset, Label
+from schemas.datasets import MAX_CLASSES, Label
 from schemas.errors import InvalidInput
 from schemas.tensors import Array
-from services.datasets.encoding import cell_refusals
 from services.datasets.files import Source
-from services.preprocessing.features import NumberFeature, take_columns
-from services.preprocessing.spelling import as_text, find_labels
+from services.datasets.tables import retype
+from services.preprocessing.labels import find_labels
+from services.readers.cells import as_text
 
 
 @dataclass(frozen=True)
@@ -29,22 +29,23 @@ def distinct_labels(cells: pl.Series) -> list[Label]:
     return [int(label) if label.is_integer() else label for label in distinct.cast(pl.Float64)]
 
 
-def _unknown_labels(dataset: Dataset, unknown: list[Label], classes: list[Label]) -> InvalidInput:
-    return InvalidInput(
-        f"{dataset.id} has labels that the training data lacks, {listed(unknown)}; use {listed(classes)}"
-    )
+def _unknown_labels(unknown: list[Label], classes: list[Label]) -> InvalidInput:
+    return InvalidInput(f"this has labels that the training data lacks, {listed(unknown)}; use {listed(classes)}")
 
 
-def _column_targets(source: Source, target: str, classes: list[Label] | None) -> Targets:
-    with cell_refusals():
-        cells = take_columns(source.table, [target])[target]
-        if classes is None:
-            y = NumberFeature(name=target).codes(cells)
-            return Targets(np.nan_to_num(y), np.flatnonzero(~np.isnan(y)))
-    indices = find_labels(cells, list(map(str, classes)))
-    if unknown := distinct_labels(cells.filter(indices < 0)):
-        raise _unknown_labels(source.dataset, unknown, classes)
-    return Targets(indices.to_numpy().clip(min=0), np.flatnonzero(indices.to_numpy() >= 0))
+def column_targets(cells: pl.Series, name: str, classes: list[Label] | None) -> Targets:
+    """A column as indices in `classes` or, with none, as quantities."""
+    if classes is None:
+        y = cells.to_numpy()
+        targets = Targets(np.nan_to_num(y), np.flatnonzero(~np.isnan(y)))
+    else:
+        indices = find_labels(cells, list(map(str, classes)))
+        if unknown := distinct_labels(cells.filter(indices < 0)):
+            raise _unknown_labels(unknown, classes)
+        targets = Targets(indices.to_numpy().clip(min=0), np.flatnonzero(indices.to_numpy() >= 0))
+    if not len(targets.rows):
+        raise InvalidInput(f"no row has a value in the column {brief(name)}; fill it in")
+    return targets
 
 
 def _array_targets(source: Source, classes: list[Label] | None, shape: list[int]) -> Array:
@@ -67,7 +68,7 @@ def _array_targets(source: Source, classes: list[Label] | None, shape: list[int]
         )
     index = {key: number for number, label in enumerate(classes) for key in (str(label), label)}  # a folder "7" is 7
     if unknown := [label for label in labels if label not in index and str(label) not in index]:
-        raise _unknown_labels(dataset, unknown, classes)
+        raise _unknown_labels(unknown, classes)
     indices = np.array([index.get(label, index.get(str(label))) for label in labels], np.int64)
     return indices[np.unique(y, return_inverse=True)[1]]
 
@@ -77,10 +78,10 @@ def read_targets(source: Source, target: str | None, classes: list[Label] | None
     if source.dataset.kind != "table":
         return Targets(_array_targets(source, classes, shape), np.arange(source.dataset.rows))
     assert target is not None
-    targets = _column_targets(source, target, classes)
-    if not len(targets.rows):
-        raise InvalidInput(f"no row of {source.dataset.id} has a value in the column {brief(target)}; fill it in")
-    return targets
+    cells = source.table[target]
+    if classes is None and not cells.dtype.is_numeric():
+        cells = retype(source, target, "number").values
+    return column_targets(cells, target, classes)
 
 
 def as_columns(y: Array) -> Array:

@@ -24,6 +24,7 @@ from schemas.tensors import Array, cells
 from services.formulas.tensors import (
     check_shape,
     gradient_by,
+    nan_warnings,
     resolve_axis,
     to_array,
     to_tensor,
@@ -110,6 +111,7 @@ def evaluate(request: ActivationRequest, limits: Limits) -> ActivationReply:
     if saturated := count_saturated(spec, values, margin=1e-4):
         detail = f"{spec.type} is flat at {saturated} of the {values.size} inputs, so next to no gradient passes there"
         warnings.append(Notice(code="saturation", detail=detail))
+    warnings += nan_warnings([values], input=request.input)
 
     return ActivationReply(
         spec=ActivationEcho(activation=spec),

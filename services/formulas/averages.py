@@ -6,7 +6,7 @@ from schemas.averages import AverageEcho, AverageReply, AverageRequest, AverageS
 from schemas.errors import InvalidInput
 from schemas.limits import Limits
 from schemas.tensors import Array, cells
-from services.formulas.tensors import rounded
+from services.formulas.tensors import nan_warnings, rounded
 
 
 def shares(spec: AverageSpec, start: int, stop: int) -> Array:
@@ -62,10 +62,11 @@ def simulate(request: AverageRequest, limits: Limits) -> AverageReply:
     share = shares(spec, 0, len(series))
     weights = share.copy()
     weights[:-1] *= np.cumprod(1 - share[:0:-1])[::-1]  # what the later steps keep of it
+    output = rounded(running_average(spec, rounded(series, request.dtype)), request.dtype)
     return AverageReply(
         spec=AverageEcho(average=spec),
-        output=rounded(running_average(spec, rounded(series, request.dtype)), request.dtype),
+        output=output,
         weights=rounded(weights, request.dtype),
         gradient_weights=rounded(np.cumsum(weights[:0:-1])[::-1].copy(), request.dtype),
-        warnings=[],
+        warnings=nan_warnings([output], input=series),
     )

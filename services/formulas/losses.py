@@ -29,6 +29,7 @@ from services.formulas.tensors import (
     are_indices,
     check_shape,
     check_values,
+    nan_warnings,
     to_array,
     to_tensor,
     torch_dtype,
@@ -187,4 +188,5 @@ def evaluate(request: LossRequest, limits: Limits) -> LossReply:
     limits.check("max_numbers", cells(request.input.shape) + outputs, "/input")
     output, gradient = _differentiate(spec, request)
     warnings = list(_warnings(spec, request.input, request.target))
+    warnings += nan_warnings([output, gradient], input=request.input, target=request.target)
     return LossReply(spec=LossEcho(loss=spec), output=output, gradient=gradient, warnings=warnings)

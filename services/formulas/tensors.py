@@ -1,12 +1,14 @@
 """Between the wire's arrays and torch's tensors."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 
+from schemas.base import Notice
 from schemas.errors import InvalidInput
 from schemas.tensors import Array
 
@@ -61,6 +63,15 @@ def check_values(array: Array, valid: Array, way_out: str, pointer: str = "") ->
         index = np.unravel_index(np.argmin(valid), valid.shape)
         place = "".join(f"[{i}]" for i in index) or "the value"
         raise InvalidInput(f"{place} is {float(array[index]):.15g}, but {way_out}", pointer)
+
+
+def nan_warnings(results: Iterable[Array | None], **given: Array | None) -> list[Notice]:
+    """Explain a NaN among the results that follows from a non-finite value among the inputs."""
+    if not any(result is not None and result.size and math.isnan(result.min()) for result in results):
+        return []
+    names = [f"`{name}`" for name, array in given.items() if array is not None and not np.isfinite(array).all()]
+    detail = f"NaN comes from the NaN or infinite values in {' and '.join(names)}, as in torch: ∞ − ∞ and 0 × ∞ are NaN"
+    return [Notice(code="non_finite_input", detail=detail)] if names else []
 
 
 def are_indices(array: Array, count: int) -> Array:

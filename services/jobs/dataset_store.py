@@ -1,23 +1,23 @@
 """Datasets: a description in the database, and files in storage."""
 
 from contextlib import suppress
-from datetime import UTC, datetime
 
 from sqlalchemy import Connection, or_, select
 from ulid import ULID
 
 from schemas.base import Page, PageQuery, brief
-from schemas.datasets import Contents, Dataset, UploadOptions
+from schemas.datasets import Dataset, UploadOptions
 from schemas.errors import Conflict, InvalidInput, NotFound, Unavailable
 from schemas.jobs import ACTIVE
 from schemas.limits import Limits
 from schemas.training import JobRequest
 from services.datasets import builtin
-from services.datasets.files import Source, dataset_folder, save_data
-from services.datasets.uploads import Upload, read_upload
+from services.datasets.files import Source, as_dataset, dataset_folder, save_upload
+from services.datasets.uploads import read_upload
 from services.jobs.database import Database
 from services.jobs.sweeper import Sweeper, mark_for_sweep
 from services.jobs.tables import datasets, jobs
+from services.readers.archives import File
 from services.storage import Storage
 
 
@@ -30,10 +30,6 @@ def find_dataset(connection: Connection, dataset_id: str, pointer: str | None = 
     raise NotFound(detail) if pointer is None else InvalidInput(detail, pointer)
 
 
-def _describe(dataset_id: str, name: str, contents: Contents, builtin: bool) -> Dataset:
-    return Dataset(id=dataset_id, name=name, builtin=builtin, created_at=datetime.now(UTC), **dict(contents))
-
-
 def _register(connection: Connection, dataset: Dataset) -> None:
     row = {"id": dataset.id, "builtin": dataset.builtin, "description": dataset.model_dump(mode="json")}
     connection.execute(datasets.insert().values(row))
@@ -43,12 +39,12 @@ class DatasetStore:
     def __init__(self, database: Database, storage: Storage, sweeper: Sweeper) -> None:
         self._database, self._storage, self._sweeper = database, storage, sweeper
 
-    def add(self, file: Upload, labels: Upload | None, options: UploadOptions, limits: Limits) -> Dataset:
+    def add(self, file: File, labels: File | None, options: UploadOptions, limits: Limits) -> Dataset:
         """Read an upload and keep it. If this fails, or its process is killed, nothing stays in storage."""
-        contents, data = read_upload(file, labels, options, limits)
-        dataset = _describe(f"ds_{ULID()}", file.name[:200], contents, builtin=False)
+        upload = read_upload(file, labels, options, limits)
+        dataset = as_dataset(f"ds_{ULID()}", file.name[:200], upload.contents)
         with self._sweeper.holding(dataset_folder(dataset.id)) as keep:
-            save_data(self._storage, dataset, data, file.path)
+            save_upload(self._storage, dataset.id, upload)
             with self._database.write() as connection:
                 keep(connection)
                 _register(connection, dataset)
@@ -60,9 +56,9 @@ class DatasetStore:
             present = set(connection.scalars(select(datasets.c.id).where(datasets.c.builtin)))
         for name in reversed(builtin.NAMES):
             if name not in present:
-                contents, data = builtin.load_builtin(name)
-                dataset = _describe(name, name, contents, builtin=True)
-                save_data(self._storage, dataset, data, None)
+                upload = builtin.load_builtin(name)
+                dataset = as_dataset(name, name, upload.contents, builtin=True)
+                save_upload(self._storage, name, upload)
                 with self._database.write() as connection:
                     _register(connection, dataset)
 
@@ -80,7 +76,7 @@ class DatasetStore:
     def sources(self, job: JobRequest) -> tuple[Source, Source | None]:
         """The datasets that a job trains and validates on."""
         trained = self.source(job.dataset, "/dataset")
-        return trained, self.source(job.validation, "/validation") if isinstance(job.validation, str) else None
+        return trained, self.source(other, "/validation") if (other := job.validation_dataset) else None
 
     def delete(self, dataset_id: str) -> None:
         with self._database.write() as connection:

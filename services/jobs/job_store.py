@@ -33,7 +33,7 @@ def _as_job(row: Row[Any]) -> Job:
 
 def _find_datasets(connection: Connection, job: JobRequest) -> tuple[Dataset, Dataset | None]:
     dataset = find_dataset(connection, job.dataset, "/dataset")
-    return dataset, find_dataset(connection, job.validation, "/validation") if isinstance(job.validation, str) else None
+    return dataset, find_dataset(connection, other, "/validation") if (other := job.validation_dataset) else None
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from services.formulas.tensors import (
     are_indices,
     check_shape,
     check_values,
+    nan_warnings,
     to_array,
     to_tensor,
     torch_dtype,
@@ -126,5 +127,6 @@ def evaluate(request: LayerRequest, limits: Limits) -> LayerReply:
         grad_input=None if x.grad is None else to_array(x.grad),
         grad_weights=grad_weights,
         warnings=shape_warnings(planned)
+        + nan_warnings([to_array(output)], input=request.input)
         + list(dict.fromkeys(notice for layer in planned.leaves() for notice in _warnings(layer, request.training))),
     )

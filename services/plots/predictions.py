@@ -12,6 +12,7 @@ from schemas.training import Scores
 from services.plots.scales import Scale
 from services.plots.spreadsheet import Column, Table, check_width, columns_of
 from services.plots.style import INK, RED, counted, fitted, number, width
+from services.readers.names import unique_names
 
 if TYPE_CHECKING:
     from services.plots.canvas import Canvas, Panel
@@ -33,7 +34,16 @@ def prediction_table(_request: object, reply: PredictReply) -> Table:
     if reply.classes and reply.probabilities is not None:
         by_class = zip(reply.classes, reply.probabilities.T, strict=True)
         table |= {f"probability_{label}": column for label, column in by_class}
-    return table
+    if reply.top_classes is not None and reply.top_probabilities is not None:
+        check_width(2 * reply.top_probabilities.shape[1])
+        for rank, column in enumerate(reply.top_probabilities.T):
+            table[f"top_class_{rank + 1}"] = [row[rank] for row in reply.top_classes]
+            table[f"top_probability_{rank + 1}"] = column
+    if reply.lines is not None:
+        table["line"] = reply.lines
+    sent = reply.columns or {}
+    names, _ = unique_names([*table, *sent])  # a column of the user's may be called line or prediction
+    return table | dict(zip(names[len(table) :], sent.values(), strict=True))
 
 
 def evaluation_table(_request: object, reply: EvaluateReply) -> Table:

@@ -1,6 +1,7 @@
 """Tables as CSV that both a program and a spreadsheet read correctly."""
 
 import codecs
+import csv
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -53,18 +54,21 @@ def _cells(series: pl.Series) -> pl.Series:
 
 
 def csv_parts(table: Table) -> Iterator[bytes]:
-    """Write a table whose column names start with a word of ours. Numbers read back exactly.
+    """Write a table. Numbers read back exactly, and no text, a column's name included, runs as a formula.
 
     >>> print(b"".join(csv_parts({"label": ["=1+1", "-3"], "value": np.array([0.1, -np.inf])})).decode(), end="")
     label,value
     '=1+1,0.1
     -3,-Infinity
     """
-    frame = pl.DataFrame([_cells(_series(name, column)) for name, column in table.items()])
-    texts = [pl.Series(frame.columns, dtype=pl.String), *(cells for cells in frame if cells.dtype == pl.String)]
+    frame = pl.DataFrame([_cells(_series(str(place), column)) for place, column in enumerate(table.values())])
+    names = _cells(pl.Series(list(table), dtype=pl.String))
+    texts = [names, *(cells for cells in frame if cells.dtype == pl.String)]
     if any(cells.str.contains("[[:^ascii:]]").any() for cells in texts):
         yield codecs.BOM_UTF8  # without it, Excel guesses a legacy encoding
+    csv.writer(header := io.StringIO()).writerow(names)
+    yield header.getvalue().removesuffix("\r\n").encode() + b"\n"
     rows = max(_CELLS_PER_PART // max(frame.width, 1), 64)
-    for start in range(0, max(len(frame), 1), rows):
-        frame.slice(start, rows).write_csv(file := io.BytesIO(), include_header=not start)
+    for start in range(0, len(frame), rows):
+        frame.slice(start, rows).write_csv(file := io.BytesIO(), include_header=False)
         yield file.getvalue()

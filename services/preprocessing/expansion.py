@@ -7,7 +7,7 @@ from itertools import pairwise
 import torch
 from torch import nn
 
-from .features import Feature, code_count
+from services.preprocessing.features import Feature, code_count
 
 _SOFT_LIMIT = 10.0  # standard deviations
 

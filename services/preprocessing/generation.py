@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from .tokens import FIRST_TOKEN, PADDING, Vocabulary
+from services.preprocessing.tokens import FIRST_TOKEN, PADDING, Vocabulary
 
 
 @torch.inference_mode()

@@ -1,7 +1,8 @@
 """What a model takes. Raw data becomes `codes`, an array, and `transform()` makes batches of those the inputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import accumulate
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -11,11 +12,12 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 from torch import nn
 
-from .expansion import Expand
-from .features import Feature, Table, TextFeature, code_count, rows_to_table, take_columns
-from .scaling import Scale, Scaling
-from .spelling import as_text, without_missing
-from .tokens import Vocabulary
+from services.preprocessing.expansion import Expand
+from services.preprocessing.features import Feature, TextFeature, code_count
+from services.preprocessing.scaling import Scale, Scaling
+from services.preprocessing.tokens import Vocabulary
+from services.readers.cells import Table, as_text
+from services.readers.table_format import TableFormat
 
 
 class AsIndices(nn.Module):
@@ -29,6 +31,7 @@ class ArrayInputs(BaseModel):
     kind: Literal["array", "images"]
     shape: list[int]
     scaling: Scaling | None  # None when the samples are an embedding's indices
+    white_levels: dict[str, float] = {}  # of the training images that had more than 8 bits
 
     @property
     def dtype(self) -> str:
@@ -43,20 +46,20 @@ class ArrayInputs(BaseModel):
 
 class _Columns(BaseModel):
     features: list[Feature]
-    missing_values: list[str]
+    table_format: TableFormat
 
-    def _columns(self, table: Table) -> Table:
-        taken = take_columns(table, [feature.name for feature in self.features])
-        return {name: without_missing(cells, self.missing_values) for name, cells in taken.items()}
+    @property
+    def names(self) -> list[str]:
+        return [feature.name for feature in self.features]
+
+    @property
+    def quantities(self) -> set[str]:
+        return {feature.name for feature in self.features if feature.type in ("number", "date")}
 
     def codes(self, table: Table) -> NDArray[Any]:
         """[rows, codes], in the order of the features."""
-        columns = self._columns(table)
-        codes = np.column_stack([feature.codes(columns[feature.name]) for feature in self.features])
+        codes = np.column_stack([feature.codes(table[feature.name]) for feature in self.features])
         return codes.astype(np.float64, copy=False)
-
-    def codes_of_rows(self, rows: Sequence[Mapping[str, object]]) -> NDArray[Any]:
-        return self.codes(rows_to_table(rows, self.features))
 
 
 class TableInputs(_Columns):
@@ -73,14 +76,10 @@ class TableInputs(_Columns):
     def transform(self) -> Expand:
         return Expand(self.features, self.robust)
 
-    def count_unseen(self, codes: NDArray[Any]) -> dict[str, int]:
-        """By column, how many rows have a category like none in training."""
-        counts, position = {}, 0
-        for feature in self.features:
-            if feature.type == "category" and not feature.trains_others:
-                counts[feature.name] = int(np.count_nonzero(codes[:, position] == len(feature.values)))
-            position += code_count(feature)
-        return {name: count for name, count in counts.items() if count}
+    def by_feature(self, codes: NDArray[Any]) -> Iterator[tuple[Feature, NDArray[Any]]]:
+        """Each feature, and its first code for every row."""
+        starts = accumulate(map(code_count, self.features), initial=0)
+        return ((feature, codes[:, start]) for feature, start in zip(self.features, starts, strict=False))
 
 
 class TextInputs(_Columns):
@@ -99,7 +98,7 @@ class TextInputs(_Columns):
         return [self.vocabulary.context_length]
 
     def codes(self, table: Table) -> NDArray[Any]:
-        return self.vocabulary.encode_cells(join_cells(self._columns(table)))
+        return self.vocabulary.encode_cells(join_cells({name: table[name] for name in self.names}))
 
     def transform(self) -> nn.Module:
         return AsIndices()

@@ -1,11 +1,12 @@
 """What a network's outputs mean."""
 
+import math
 from typing import Literal
 
 import torch
 from pydantic import BaseModel
 
-from .scaling import Scale, Scaling
+from services.preprocessing.scaling import Scale, Scaling
 
 Link = Literal["softmax", "sigmoid", "exp", "identity"]
 
@@ -18,6 +19,7 @@ class Outputs(BaseModel):
     classes: list[bool | int | float | str] | None = None
     shape: list[int] = []  # of one row's target
     scaling: Scaling | None = None
+    never_negative: list[bool] = []  # in training; for each column, or one for all
 
     def scale(self) -> Scale:
         assert self.scaling is not None
@@ -31,4 +33,7 @@ class Outputs(BaseModel):
         values = values if self.link == "identity" else getattr(values, self.link)()
         if self.scaling is None:
             return torch.cat([1 - values, values], dim=1)
-        return (scale or self.scale()).restore(values).reshape(values.shape[0], *self.shape)
+        values = (scale or self.scale()).restore(values)
+        if any(self.never_negative):
+            values = values.maximum(values.new_tensor([0 if never else -math.inf for never in self.never_negative]))
+        return values.reshape(values.shape[0], *self.shape)

@@ -26,6 +26,8 @@ class Scale(nn.Module):
         self.std = nn.Buffer(torch.tensor(scaling.std, dtype=torch.float64).view(shape))
 
     def forward(self, raw: torch.Tensor) -> torch.Tensor:
+        if raw.dtype is torch.bool:  # which torch won't subtract from
+            raw = raw.float()
         if raw.element_size() < 4 or raw.dtype is torch.float32:
             return (raw - self.mean.float()).div_(self.std.float())
         return (raw - self.mean).div_(self.std).float()  # float32 can't tell timestamps apart until they are centered

@@ -1,25 +1,31 @@
 """An exported model, on its own."""
 
-import csv
+import argparse
 import json
 import runpy
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.torch
 import torch
-from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from .generation import generate
-from .images import read_image
-from .inputs import ArrayInputs, CorpusInputs, Inputs
-from .outputs import Outputs
+from schemas.datasets import UploadOptions
+from schemas.errors import ModelmathError
+from schemas.limits import Limits
+from schemas.tensors import Array
+from services.preprocessing.answers import answer
+from services.preprocessing.encoding import Encoded, Encoder
+from services.preprocessing.generation import generate
+from services.preprocessing.inputs import ArrayInputs, CorpusInputs, Inputs
+from services.preprocessing.outputs import Outputs
+from services.readers.archives import File
 
 _BATCH_SIZE = 256
+_NO_LIMITS = Limits(max_dataset_bytes=sys.maxsize)
 
 
 class Preprocessing(BaseModel):
@@ -35,30 +41,39 @@ class Model:
     def __init__(self, folder: Path) -> None:
         preprocessing = Preprocessing.model_validate_json((folder / "preprocessing.json").read_bytes())
         self.inputs, self.outputs = preprocessing.inputs, preprocessing.outputs
+        self.transform = self.inputs.transform()
         self.network = runpy.run_path(str(folder / "network.py"))["build"]().eval()
         self.network.load_state_dict(safetensors.torch.load_file(folder / "weights.safetensors"))
 
-    def encode(self, samples: Any) -> NDArray[Any]:
-        """Rows, image paths or an array as codes, which is also what the ONNX export takes."""
-        inputs = self.inputs
-        if isinstance(inputs, CorpusInputs):
+    def _encoded(self, samples: Any, include: Sequence[str], options: Mapping[str, Any]) -> Encoded:
+        if isinstance(self.inputs, CorpusInputs):
             raise TypeError("this is a language model; call generate()")
-        if not isinstance(inputs, ArrayInputs):
-            return inputs.codes_of_rows(samples).astype(inputs.dtype)
-        if inputs.kind == "images" and len(samples) and isinstance(samples[0], str | Path):
-            samples = [read_image(Path(path), inputs.shape) for path in samples]
-        return np.array(samples, inputs.dtype).reshape(len(samples), *inputs.shape)
+        encoder = Encoder(self.inputs, _NO_LIMITS, UploadOptions(**options), include)
+        samples = [samples] if isinstance(samples, str | Path) else samples
+        if len(samples) and isinstance(samples[0], str | Path):
+            paths = list(map(Path, samples))
+            if not (isinstance(self.inputs, ArrayInputs) and paths[0].suffix.lower() == ".json"):
+                return encoder.files(list(map(File.at, paths)))
+            samples = json.loads(paths[0].read_bytes())
+        has_rows = isinstance(samples[0], Mapping) if len(samples) else not isinstance(self.inputs, ArrayInputs)
+        return encoder.rows(samples) if has_rows else encoder.array(np.asarray(samples))
+
+    def encode(self, samples: Any, **options: Any) -> Array:
+        """Rows, files or an array as codes, which is what the ONNX export takes."""
+        return self._encoded(samples, (), options).codes.astype(self.inputs.dtype)
 
     @torch.inference_mode()
-    def predict(self, samples: Any) -> dict[str, Any]:
-        """`predictions`, and for a classifier `classes` and `probabilities`, as the service gives them."""
-        transform, classes = self.inputs.transform(), self.outputs.classes
-        batches = torch.from_numpy(self.encode(samples)).split(_BATCH_SIZE)
-        values = self.outputs.decode(torch.cat([self.network(transform(batch)) for batch in batches]))
-        if classes is None:
-            return {"predictions": values.tolist()}
-        labels = [classes[index] for index in values.argmax(1).tolist()]
-        return {"predictions": labels, "classes": classes, "probabilities": values.tolist()}
+    def _run(self, codes: Array) -> torch.Tensor:
+        batches = torch.from_numpy(codes.astype(self.inputs.dtype)).split(_BATCH_SIZE)
+        return torch.cat([self.network(self.transform(batch)) for batch in batches])
+
+    def predict(
+        self, samples: Any, top_k: int | None = None, include: Sequence[str] = (), **options: Any
+    ) -> dict[str, Any]:
+        """The service's reply for rows, an array, or the paths of files. `options` say how to read those."""
+        reply = answer(self.inputs, self.outputs, self._run, self._encoded(samples, include, options), top_k)
+        reply["warnings"] = [warning.model_dump() for warning in reply["warnings"]]
+        return {name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in reply.items()}
 
     def generate(self, prompt: str, length: int = 200, **sampling: Any) -> str:
         """The prompt and what follows it. Takes `temperature`, `top_k` and `seed`."""
@@ -67,18 +82,16 @@ class Model:
         return prompt + generate(self.network, self.inputs.vocabulary, prompt, length, **sampling)
 
     def run(self, arguments: Sequence[str]) -> None:
-        """Print the answer for a command line: a prompt, image files, or one .csv, .json or .npy file."""
-        if not arguments:
-            sys.exit("give a .csv, .json or .npy file, image files, or a language model's prompt")
+        """Print the answer for a command line: files to predict, or a language model's prompt."""
         if self.inputs.kind == "corpus":
-            return print(self.generate(" ".join(arguments)))
-        samples: Any = arguments
-        match (path := Path(arguments[0])).suffix.lower():
-            case ".csv":
-                with path.open(encoding="utf-8-sig", newline="") as file:
-                    samples = list(csv.DictReader(file, restkey="", skipinitialspace=True))
-            case ".json":
-                samples = json.loads(path.read_bytes())
-            case ".npy":
-                samples = np.load(path)
-        return print(json.dumps(self.predict(samples)))
+            return print(self.generate(" ".join(arguments))) if arguments else sys.exit("give a prompt")
+        parser = argparse.ArgumentParser(description="Predict files, and print the reply as JSON.")
+        parser.add_argument("files", nargs="+", help="tables, images or arrays")
+        parser.add_argument("--options", type=json.loads, default={}, help='how to read them, such as {"decimal": ","}')
+        parser.add_argument("--top-k", type=int, help="give so many likeliest classes")
+        parser.add_argument("--include", action="append", default=[], metavar="COLUMN", help="send this column back")
+        given = parser.parse_args(arguments)
+        try:
+            return print(json.dumps(self.predict(given.files, given.top_k, given.include, **given.options)))
+        except (ModelmathError, OSError, ValueError) as error:
+            sys.exit(f"Error: {error}")

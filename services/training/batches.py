@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from schemas.tensors import Array
-from services.datasets.samples import BLOCK_VALUES, rows_per_block
+from services.readers.samples import BLOCK_VALUES, rows_per_block
 
 Transform = Callable[[torch.Tensor], torch.Tensor]
 

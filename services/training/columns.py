@@ -1,18 +1,23 @@
 """How a job uses a table's columns."""
 
+import polars as pl
+
 from schemas.base import Notice, brief, listed
 from schemas.datasets import Column
-from schemas.errors import InvalidInput, json_pointer
+from schemas.errors import InvalidInput, at, json_pointer
 from schemas.layers.sequences import EmbeddingLayer
 from schemas.tensors import Array
 from schemas.training import ColumnUse, JobRequest
 from services.datasets.files import Source
 from services.datasets.fitting import fit_feature, fit_vocabulary, usual_tokenizer
-from services.datasets.tables import column_named, missing_words
+from services.datasets.tables import retype
 from services.networks.walk import written_layers
-from services.preprocessing.features import BadCell, Feature, Table, TextFeature
+from services.preprocessing.features import Feature, TextFeature
 from services.preprocessing.inputs import TableInputs, TextInputs, join_cells
-from services.preprocessing.spelling import as_text
+from services.readers.cells import Table, as_text
+from services.readers.names import column_named
+from services.readers.spelling import Quantity
+from services.readers.table_format import TableFormat
 
 _MOST_EMBEDDED_TOKENS, _MOST_COUNTED_TOKENS = 30_000, 4_000
 
@@ -55,8 +60,22 @@ def _text_feature(job: JobRequest, table: Table, most: int, least_count: int) ->
     return TextFeature(name=next(iter(table)), vocabulary=vocabulary)
 
 
+def _as_used(source: Source, uses: dict[str, ColumnUse], is_regression: bool) -> tuple[Table, TableFormat]:
+    """The columns, and how they were written, with those that the job uses as numbers or dates read as such."""
+    table, columns = dict(source.table), {column.name: column for column in source.table_format.columns}
+    for name, use in uses.items():
+        kind: Quantity | None = (
+            "number" if use == "number" or (use == "target" and is_regression) else "date" if use == "date" else None
+        )
+        if kind and table[name].dtype != {"number": pl.Float64, "date": pl.Datetime}[kind]:
+            with at("columns", name):
+                typed = retype(source, name, kind)
+            table[name], columns[name] = typed.values, typed.format
+    return table, source.table_format.model_copy(update={"columns": list(columns.values())})
+
+
 def fit_columns(
-    job: JobRequest, source: Source, uses: dict[str, ColumnUse], rows: Array, bins: int
+    job: JobRequest, source: Source, uses: dict[str, ColumnUse], is_regression: bool, rows: Array, bins: int
 ) -> TableInputs | TextInputs:
     """Fit the preprocessing of a table on these rows."""
     used = [
@@ -64,13 +83,13 @@ def fit_columns(
         for column in source.dataset.columns or []
         if uses[column.name] not in ("target", "ignored")
     ]
-    missing = missing_words(source.dataset.options)
-    texts = {column.name: as_text(source.table[column.name].gather(rows)) for column in used if column.type == "text"}
+    table, table_format = _as_used(source, uses, is_regression)
+    texts = {column.name: as_text(table[column.name].gather(rows)) for column in used if column.type == "text"}
     if _reads_sequence(job, used):
         joined = _text_feature(job, texts, _MOST_EMBEDDED_TOKENS, least_count=2)
         blank = joined.vocabulary.model_copy(update={"tokens": []})
         others = (TextFeature(name=name, vocabulary=blank) for name in list(texts)[1:])
-        return TextInputs(features=[joined, *others], missing_values=missing)
+        return TextInputs(features=[joined, *others], table_format=table_format)
 
     if texts:  # one tokenizer and length for all, so that the spec can say them
         shared = _text_feature(job, texts, 1, 1).vocabulary
@@ -80,14 +99,9 @@ def fit_columns(
         if column.name in texts:
             most = _MOST_COUNTED_TOKENS // len(texts) + 100
             features.append(_text_feature(job, {column.name: texts[column.name]}, most, least_count=10))
-            continue
-        try:
-            features.append(fit_feature(column, source.table[column.name], rows, bins))
-        except BadCell as bad:
-            cell = as_text(source.table[column.name])[bad.row or 0]
-            detail = f"{brief(cell)} can't be read as a {column.type}; use the column as a category or text"
-            raise InvalidInput(detail, json_pointer("columns", column.name)) from None
-    return TableInputs(features=features, missing_values=missing, robust=bins > 0)
+        else:
+            features.append(fit_feature(column.name, column.type, table[column.name], rows, bins))
+    return TableInputs(features=features, table_format=table_format, robust=bins > 0)
 
 
 def column_warnings(job: JobRequest, source: Source, uses: dict[str, ColumnUse]) -> list[Notice]:

@@ -1,29 +1,33 @@
 """A trained model as files that work without modelmath."""
 
+import inspect
 import io
 import logging
+import re
 import warnings
 import zipfile
-from importlib import metadata, resources, util
+from importlib import import_module, metadata, util
+from pathlib import Path
 
 import torch
 from torch import nn
 
 from schemas.errors import InvalidInput
 from schemas.predictions import ExportFormat
-from services import preprocessing
 from services.networks.export import module_source
 from services.preprocessing.inputs import TableInputs
 from services.training.model import TrainedModel
 
-_REQUIRED = ("numpy", "pillow", "polars", "pydantic", "safetensors", "torch")
+_REQUIRED = ("chardet", "numpy", "pillow", "polars", "pydantic", "python-calamine", "safetensors", "torch")
+_OWN_IMPORT = re.compile(r"^from ((?:schemas|services)\.[\w.]+) import", re.MULTILINE)
+_ROOT = "model_code"  # our packages go under this one, so that they hide none of the user's
 
 _SCRIPT = '''"""Run this with files to predict, or import `model` from it. README.md has examples."""
 
 import sys
 from pathlib import Path
 
-from preprocessing.standalone import Model
+from model_code.services.preprocessing.standalone import Model
 
 model = Model(Path(__file__).parent)
 
@@ -42,7 +46,8 @@ Or from Python, in this folder:
     {call}
 
 `network.py` builds the network, `weights.safetensors` holds its weights, and `preprocessing.json` what was fitted
-to the data: columns, vocabulary, scaling and classes. `model.encode(...)` gives the input of the ONNX export.
+to the data: columns, vocabulary, scaling and classes. `model_code` is the service's own code for reading files,
+so each gets the service's answer. `model.encode(...)` gives the input of the ONNX export.
 """
 _ROWS = ("rows.csv", 'model.predict([{"a column": 1.5, "another": "a value"}])')
 _USAGE = {
@@ -54,9 +59,20 @@ _USAGE = {
 }
 
 
+def _runtime_files() -> dict[str, str]:
+    """The source of `standalone`, and of every module of ours that it needs."""
+    files, waiting = {}, ["services.preprocessing.standalone"]
+    while waiting:
+        name = waiting.pop()
+        if (path := f"{_ROOT}/{name.replace('.', '/')}.py") not in files:
+            source = Path(inspect.getfile(import_module(name))).read_text(encoding="utf-8")
+            files[path] = _OWN_IMPORT.sub(rf"from {_ROOT}.\1 import", source)
+            waiting += _OWN_IMPORT.findall(source)
+    return {f"{folder}/__init__.py": "" for path in files for folder in Path(path).parents[:-1]} | files
+
+
 def _python(model: TrainedModel) -> bytes:
     argument, call = _USAGE[model.card.inputs.kind]
-    modules = (file for file in resources.files(preprocessing).iterdir() if file.name.endswith(".py"))
     files: dict[str, str | bytes] = {
         "README.md": _README.format(argument=argument, call=call),
         "requirements.txt": "".join(f"{name}>={metadata.version(name).partition('+')[0]}\n" for name in _REQUIRED),
@@ -64,7 +80,7 @@ def _python(model: TrainedModel) -> bytes:
         "network.py": module_source(model.card.plan),
         "weights.safetensors": model.to_bytes(),
         "preprocessing.json": model.card.model_dump_json(include={"inputs", "outputs"}, indent=1),
-        **{f"preprocessing/{file.name}": file.read_bytes() for file in modules},
+        **_runtime_files(),
     }
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name, content in sorted(files.items()):

@@ -12,7 +12,7 @@ from schemas.limits import GIB
 from schemas.losses import PoissonNllLoss
 from schemas.tensors import Array
 from schemas.training import EpochMetrics, JobSpec, JobSummary
-from services.datasets.encoding import encode_dataset
+from services.datasets.encoding import encode_dataset, training_codes
 from services.datasets.files import Source
 from services.datasets.fitting import fit_scaling
 from services.datasets.targets import as_columns
@@ -22,6 +22,7 @@ from services.networks.tree import Plan
 from services.preprocessing.inputs import ArrayInputs
 from services.preprocessing.outputs import Outputs
 from services.preprocessing.scaling import Scaling
+from services.readers.samples import blocks
 from services.training.batches import Feed, TrainingSet
 from services.training.judging import RowJudge, TextJudge, encode_targets
 from services.training.layout import epoch_batches, scaled_axis
@@ -59,19 +60,24 @@ def _fit_targets(spec: JobSpec, y: Array, rows: Array) -> Scaling:
     return fit_scaling(as_columns(y), rows, 0 if y.ndim < 3 else None)
 
 
+def _never_negative(y: Array, rows: Array) -> list[bool]:
+    """For each column of the targets or, if they have more axes, for all of them."""
+    is_negative = np.any([(block < 0).any(0 if y.ndim == 2 else None) for block in blocks(y, rows)], axis=0)
+    return list((~np.atleast_1d(is_negative)).tolist())
+
+
 def _card(spec: JobSpec, problem: Problem, source: Source, batch: Plan) -> ModelCard:
     inputs, goal, rows = problem.inputs, problem.goal, problem.train_rows
     if isinstance(inputs, ArrayInputs) and not vocabulary_size(batch):
         inputs = inputs.model_copy(update={"scaling": fit_scaling(source.samples.x, rows, scaled_axis(batch))})
-    scaling = _fit_targets(spec, problem.y, rows) if goal.task == "regression" else None
-    outputs = Outputs(
-        target=goal.target, link=link_of(spec.loss), classes=goal.classes, shape=goal.shape, scaling=scaling
-    )
+    outputs = Outputs(target=goal.target, link=link_of(spec.loss), classes=goal.classes, shape=goal.shape)
+    if goal.task == "regression":
+        outputs.scaling = _fit_targets(spec, problem.y, rows)
+        outputs.never_negative = _never_negative(as_columns(problem.y), rows)
     return ModelCard(network=spec.network, loss=spec.loss, inputs=inputs, outputs=outputs)
 
 
-def _feed(card: ModelCard, source: Source, device: torch.device) -> Feed:
-    codes = encode_dataset(source, card.inputs, ACCEPTED)
+def _feed(card: ModelCard, codes: Array, device: torch.device) -> Feed:
     size = 4 * len(codes) * math.prod(card.inputs.shape)
     if card.inputs.kind != "table" or size > _MOST_BYTES_TRANSFORMED_ONCE or not _fits(size, device):
         return card.feed(codes, device, _fits(codes.nbytes, device))
@@ -83,12 +89,13 @@ def _feed(card: ModelCard, source: Source, device: torch.device) -> Feed:
 def _from_rows(
     card: ModelCard, problem: Problem, source: Source, validation: Source | None, device: torch.device
 ) -> tuple[Feed, Feed, Array, Validate | None]:
-    inputs, encoded = _feed(card, source, device), encode_targets(card, problem.y).numpy()
+    inputs = _feed(card, training_codes(source, card.inputs, ACCEPTED), device)
+    encoded = encode_targets(card, problem.y).numpy()
     targets = Feed(encoded, lambda block: block, device, _fits(encoded.nbytes, device))
     judge = RowJudge(card, inputs, problem.y, problem.held_out_rows) if len(problem.held_out_rows) else None
     if validation is not None:
-        labelled = problem.goal.targets(validation)
-        judge = RowJudge(card, _feed(card, validation, device), labelled.y, labelled.rows)
+        rows, labelled = problem.goal.labelled(validation, problem.goal.encoder(card.inputs, ACCEPTED))
+        judge = RowJudge(card, _feed(card, rows.codes, device), labelled.y, labelled.rows)
     return inputs, targets, problem.train_rows, judge
 
 
@@ -97,7 +104,8 @@ def _from_text(
 ) -> tuple[Feed, Feed, Array, Validate | None]:
     """A row is the stretch that starts at a token, and its targets are the stretch one token on."""
     stretches = sliding_window_view(problem.y, problem.stride)
-    held_out = encode_dataset(validation, card.inputs, ACCEPTED) if validation else problem.y[problem.held_out_rows]
+    encoder = problem.goal.encoder(card.inputs, ACCEPTED)
+    held_out = encode_dataset(validation, encoder).codes if validation else problem.y[problem.held_out_rows]
     judge = TextJudge(card, held_out, device) if len(held_out) else None
     starts = np.arange(problem.samples) * problem.stride
     return card.feed(stretches, device), card.feed(stretches[1:], device), starts, judge

@@ -5,10 +5,14 @@ from dataclasses import dataclass, field
 from schemas.base import Notice, brief
 from schemas.datasets import MAX_CLASSES, Column, Dataset, Label
 from schemas.errors import InvalidInput, at
+from schemas.limits import Limits
 from schemas.training import JobRequest, Task
+from services.datasets.encoding import encode_dataset
 from services.datasets.files import Source
-from services.datasets.tables import column_named
-from services.datasets.targets import Targets, distinct_labels, read_targets
+from services.datasets.targets import Targets, column_targets, distinct_labels, read_targets
+from services.preprocessing.encoding import Encoded, Encoder
+from services.preprocessing.inputs import Inputs
+from services.readers.names import column_named
 
 _FEW_VALUES = 20
 
@@ -23,6 +27,17 @@ class Goal:
 
     def targets(self, source: Source) -> Targets:
         return read_targets(source, self.target, self.classes, self.shape)
+
+    def encoder(self, inputs: Inputs, limits: Limits) -> Encoder:
+        """Encodes new data together with its targets."""
+        return Encoder(inputs, limits, target=self.target, target_is_quantity=self.classes is None)
+
+    def labelled(self, source: Source, encoder: Encoder) -> tuple[Encoded, Targets]:
+        """A dataset that the model wasn't fitted to, and its targets."""
+        encoded = encode_dataset(source, encoder)
+        if encoded.targets is None:
+            return encoded, self.targets(source)
+        return encoded, column_targets(encoded.targets, self.target or "", self.classes)
 
 
 def _stated_task(job: JobRequest) -> Task | None:

@@ -1,5 +1,6 @@
 """A trained model: network, weights and preprocessing, in one safetensors file that needs no dataset."""
 
+import json
 import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -14,6 +15,7 @@ from schemas.layers.blocks import Network
 from schemas.limits import Limits
 from schemas.losses import Loss
 from schemas.tensors import Array
+from services.datasets import format_1
 from services.formulas.losses import Criterion
 from services.networks.build import build
 from services.networks.plan import plan
@@ -34,7 +36,7 @@ ACCEPTED = Limits(max_layers=2**31, max_nesting=2**31)
 class ModelCard(Preprocessing):
     """All of a model but its weights; the file's metadata holds it as JSON."""
 
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     network: Network
     loss: Loss
 
@@ -93,7 +95,10 @@ class TrainedModel:
 
 def _load(path: Path) -> TrainedModel:
     with safetensors.safe_open(path, "pt") as file:
-        card = ModelCard.model_validate_json(file.metadata()["modelmath"])
+        written = file.metadata()["modelmath"]
+        if (fields := json.loads(written))["format"] == 1:
+            written = json.dumps(format_1.upgrade_card(fields))
+        card = ModelCard.model_validate_json(written)
         weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
     with torch.device("meta"):  # no time or memory goes to initial values
         network = build(card.plan)

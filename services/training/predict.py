@@ -1,173 +1,126 @@
-"""Using a trained model: predicting, scoring and generating."""
+"""Using a trained model: predicting and generating."""
 
 import math
-import zipfile
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
-import torch
 
-from schemas.base import Notice, brief, listed
-from schemas.datasets import UploadOptions
-from schemas.errors import InvalidInput, at
+from schemas.base import Notice
+from schemas.datasets import Split, UploadOptions
+from schemas.errors import InvalidInput
 from schemas.limits import Limits
-from schemas.predictions import EvaluateReply, GenerateReply, GenerateRequest, PredictReply, PredictRequest
+from schemas.predictions import GenerateReply, GenerateRequest, PredictOptions, PredictReply, PredictRequest
 from schemas.tensors import Array
-from services.datasets import encoding
+from services.datasets.encoding import check_indices, encode_dataset
 from services.datasets.files import Source
-from services.datasets.images import ImageFile, decode_images, images_in
-from services.datasets.samples import Samples
-from services.datasets.targets import read_targets
-from services.datasets.uploads import Upload, find_format, read_upload
 from services.formulas.tensors import are_indices, check_values
 from services.networks.build import vocabulary_size
 from services.preprocessing import generation
-from services.preprocessing.features import Feature
-from services.preprocessing.inputs import CorpusInputs, Inputs, TableInputs, TextInputs
+from services.preprocessing.answers import answer, check_top_k
+from services.preprocessing.encoding import Encoded, Encoder
+from services.preprocessing.inputs import CorpusInputs
 from services.preprocessing.tokens import UNKNOWN
-from services.training.judging import RowJudge, TextJudge
-from services.training.model import CPU, TrainedModel
-from services.training.scores import confusion_matrix
+from services.readers.archives import File
+from services.training.model import TrainedModel
 
 
-def _row_inputs(model: TrainedModel) -> Inputs:
-    if isinstance(model.card.inputs, CorpusInputs):
-        raise InvalidInput("this is a language model, which predicts no rows; use /generate")
-    return model.card.inputs
+@contextmanager
+def within(field: str) -> Iterator[None]:
+    """Place a refusal under this field of the request, unless it points at an option."""
+    try:
+        yield
+    except InvalidInput as error:
+        if not error.pointer.startswith(("/include", "/options", "/split", "/top_k")):
+            error.pointer = f"/{field}{error.pointer}"
+        raise
 
 
-def _array_codes(model: TrainedModel, x: Array) -> Array:
-    codes = encoding.encode_array(x, model.card.inputs)
+def check_samples(model: TrainedModel, x: Array) -> None:
+    """Refuse the values of an array that the network can't take."""
     if vocabulary := vocabulary_size(model.card.plan):
         check_values(x, are_indices(x, vocabulary), f"the embedding takes whole numbers from 0 to {vocabulary - 1}")
-    usable = ~np.isinf(x) if model.card.inputs.kind == "table" else np.isfinite(x)  # in a table, NaN is a missing cell
-    check_values(x, usable, "the model takes only finite numbers; fill it in")
-    return codes
+    if x.dtype.kind == "f":
+        usable = (
+            ~np.isinf(x) if model.card.inputs.kind == "table" else np.isfinite(x)
+        )  # a table's NaN is a missing cell
+        check_values(x, usable, "the model takes only finite numbers; fill it in")
 
 
-def _dataset_codes(model: TrainedModel, source: Source, limits: Limits) -> Array:
-    codes = encoding.encode_dataset(source, model.card.inputs, limits)
+def check_dataset(model: TrainedModel, source: Source) -> None:
     if source.dataset.kind == "array" and (vocabulary := vocabulary_size(model.card.plan)):
-        encoding.check_indices(source.dataset, vocabulary)
-    return codes
+        check_indices(source.dataset, vocabulary)
 
 
-def _finite(outputs: torch.Tensor) -> torch.Tensor:
-    if (broken := ~outputs.isfinite().flatten(1).all(1)).any():
-        row = int(broken.nonzero()[0])
-        raise InvalidInput(f"row {row} is so far outside the training data that the network overflows; check its units")
-    return outputs
+def encode_request(model: TrainedModel, request: PredictRequest, encoder: Encoder) -> Encoded:
+    """The samples that the request itself holds."""
+    if request.rows is not None:
+        return encoder.rows(request.rows)
+    assert request.input is not None
+    encoded = encoder.array(request.input)
+    check_samples(model, request.input)
+    return encoded
 
 
-def _check_size(model: TrainedModel, rows: int, limits: Limits) -> None:
-    outputs = model.card.outputs
-    limits.check("max_numbers", rows * (len(outputs.classes or []) + math.prod(outputs.shape)))
+def rows_of_split(source: Source, split: Split) -> Array:
+    if split not in (splits := source.dataset.splits or {}):
+        way_out = f"choose from {', '.join(splits)}" if splits else "leave `split` out"
+        raise InvalidInput(f"{source.dataset.id} has no folder for {split}; {way_out}", "/split")
+    return source.rows_of(split)
 
 
-def _unseen_warnings(inputs: Inputs, codes: Array) -> list[Notice]:
-    if not isinstance(inputs, TableInputs) or not (counts := inputs.count_unseen(codes)):
-        return []
-    total = sum(counts.values())
-    detail = f"categories that training never met tell the model nothing: in {listed(counts)} ({total:,} in all)"
-    return [Notice(code="unseen_categories", detail=detail)]
+def page(options: PredictOptions) -> slice:
+    return slice(options.offset, options.limit and options.offset + options.limit)
 
 
-def _predict(
-    model: TrainedModel, codes: Array, limits: Limits, files: list[str] | None = None, warnings: Sequence[Notice] = ()
-) -> PredictReply:
-    _check_size(model, len(codes), limits)
-    values, classes = model.card.outputs.decode(_finite(model.outputs(codes))).numpy(), model.card.outputs.classes
-    reply = partial(PredictReply, files=files, warnings=[*warnings, *_unseen_warnings(model.card.inputs, codes)])
-    if classes is None:
-        return reply(predictions=values)
-    return reply(predictions=[classes[i] for i in values.argmax(1).tolist()], classes=classes, probabilities=values)
+def _encoder(model: TrainedModel, request: PredictOptions, options: UploadOptions, limits: Limits) -> Encoder:
+    if isinstance(model.card.inputs, CorpusInputs):
+        raise InvalidInput("this is a language model, which predicts no rows; use /generate")
+    check_top_k(model.card.outputs, request.top_k)
+    return Encoder(model.card.inputs, limits, options, request.include)
 
 
-def predict_inputs(model: TrainedModel, request: PredictRequest, limits: Limits) -> PredictReply:
-    """Predict the samples that the request itself holds."""
-    inputs = _row_inputs(model)
-    if request.rows is None:
-        assert request.input is not None
-        with at("input"):
-            return _predict(model, _array_codes(model, request.input), limits)
-    with at("rows"), encoding.cell_refusals(in_rows=True):
-        if not isinstance(inputs, TableInputs | TextInputs):
-            raise InvalidInput(f"this model was trained on {inputs.kind}, with no column names; send `input` or files")
-        return _predict(model, inputs.codes_of_rows(request.rows), limits)
+def _check_size(model: TrainedModel, rows: int, options: PredictOptions, limits: Limits) -> None:
+    classes = len(model.card.outputs.classes or [])
+    kept = classes if options.top_k is None else 2 * min(options.top_k, classes)
+    if (numbers := rows * (kept + math.prod(model.card.outputs.shape))) > limits.max_numbers:
+        fewer = "keep each row's likeliest classes with `top_k`, or " * (kept > 2)
+        raise InvalidInput(
+            f"the reply would have {numbers:,} numbers; {fewer}take some of the rows with `offset` and `limit`. "
+            + limits.describe("max_numbers")
+        )
 
 
-def predict_dataset(model: TrainedModel, source: Source, limits: Limits) -> PredictReply:
-    _row_inputs(model)
-    _check_size(model, source.dataset.rows, limits)
-    codes = _dataset_codes(model, source, limits)
-    return _predict(model, codes, limits, encoding.image_names(source) if source.dataset.kind == "images" else None)
+def _predict(model: TrainedModel, rows: Encoded, options: PredictOptions, limits: Limits) -> PredictReply:
+    rows = rows.take(page(options)) if options.offset or options.limit else rows
+    _check_size(model, len(rows.codes), options, limits)
+    return PredictReply(**answer(model.card.inputs, model.card.outputs, model.outputs, rows, options.top_k))
 
 
-def _file_codes(
-    model: TrainedModel, upload: Upload, options: UploadOptions, limits: Limits
-) -> tuple[Array, list[str], list[Notice]]:
-    """A file's codes, the names of its images, and what was skipped."""
-    inputs, form = _row_inputs(model), find_format(upload, limits)
-    if form == "images":
-        with zipfile.ZipFile(upload.path) as archive:
-            files, notices = images_in(archive)
-            return _image_codes(inputs, files, limits), [file.name for file in files], notices
-    if form == "image" or (inputs.kind == "images" and form == "text"):
-        image = ImageFile(upload.name, lambda: upload.path.open("rb"))
-        return _image_codes(inputs, [image], limits), [upload.name], []
-
-    features: tuple[Feature, ...] = ()
-    if isinstance(inputs, TableInputs | TextInputs) and form != "arrays":
-        features = tuple(inputs.features)
-        options = UploadOptions(missing_values=inputs.missing_values).model_copy(update=options.model_dump())
-    contents, data = read_upload(upload, None, options, limits, features)
-    if isinstance(data, str):
-        raise encoding.wrong_kind("text", inputs)
-    codes = _array_codes(model, data.x) if isinstance(data, Samples) else encoding.encode_table(data, inputs)
-    return codes, [], contents.warnings
-
-
-def _image_codes(inputs: Inputs, files: Sequence[ImageFile], limits: Limits) -> Array:
-    return encoding.encode_array(decode_images(files, encoding.image_shape(inputs), limits), inputs)
+def predict(model: TrainedModel, request: PredictRequest, source: Source | None, limits: Limits) -> PredictReply:
+    """Predict the samples that a request holds, or the dataset `source` that it names."""
+    encoder = _encoder(model, request, request.options, limits)
+    with within("dataset" if source else "input" if request.rows is None else "rows"):
+        if source is None:
+            return _predict(model, encode_request(model, request, encoder), request, limits)
+        chosen = rows_of_split(source, request.split) if request.split else None
+        _check_size(
+            model, len(range(source.dataset.rows if chosen is None else len(chosen))[page(request)]), request, limits
+        )
+        rows = encode_dataset(source, encoder)
+        check_dataset(model, source)
+        return _predict(model, rows if chosen is None else rows.take(chosen), request, limits)
 
 
 def predict_files(
-    model: TrainedModel, uploads: Sequence[Upload], options: UploadOptions, limits: Limits
+    model: TrainedModel, files: Sequence[File], request: PredictOptions, options: UploadOptions, limits: Limits
 ) -> PredictReply:
     """Predict the rows or images of these files, in order."""
-    parts, names, warnings = [], [], []
-    for upload in uploads:
-        try:
-            codes, images, notices = _file_codes(model, upload, options, limits)
-        except InvalidInput as error:
-            is_named = len(uploads) == 1 or upload.name in error.detail
-            detail = error.detail if is_named else f"in {brief(upload.name)}, {error.detail}"
-            raise InvalidInput(detail, error.pointer or "/file") from None
-        parts.append(codes)
-        names += images or [upload.name] * len(codes)
-        warnings += notices
-    has_files = len(uploads) > 1 or bool(images)
-    codes = parts[0] if len(parts) == 1 else np.concatenate(parts)
-    return _predict(model, codes, limits, names if has_files else None, warnings)
-
-
-def evaluate(model: TrainedModel, source: Source, limits: Limits) -> EvaluateReply:
-    card, codes = model.card, _dataset_codes(model, source, limits)
-    if isinstance(card.inputs, CorpusInputs):
-        loss, scores = TextJudge(card, codes, CPU)(model.network)
-        return EvaluateReply(rows=len(codes) - 1, loss=loss, **dict(scores))
-
-    classes = card.outputs.classes
-    targets = read_targets(source, card.outputs.target, classes, card.outputs.shape)
-    judge = RowJudge(card, card.feed(codes), targets.y, targets.rows)
-    outputs = _finite(judge.outputs(model.network))
-    loss, scores = judge.score(outputs)
-    confusion = None
-    if classes:
-        confusion = confusion_matrix(judge.targets, card.outputs.decode(outputs).argmax(1), len(classes)).numpy()
-    counts = {"rows": len(targets.rows), "skipped_rows": len(codes) - len(targets.rows)}
-    return EvaluateReply(loss=loss, classes=classes, confusion_matrix=confusion, **counts, **dict(scores))
+    rows = _encoder(model, request, options, limits).files(files)
+    with within("file"):
+        if model.card.inputs.kind != "text":
+            check_samples(model, rows.codes)
+        return _predict(model, rows, request, limits)
 
 
 def generate(model: TrainedModel, request: GenerateRequest) -> GenerateReply:

@@ -1,14 +1,15 @@
 """A job and its data, up to the network: what is learned, from which rows, and in what form."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from schemas.base import Notice
+from schemas.datasets import Split
 from schemas.errors import InvalidInput
 from schemas.tensors import Array
-from schemas.training import JobRequest
+from schemas.training import BY_FOLDERS, JobRequest
 from services.datasets.files import Source
 from services.datasets.fitting import fit_corpus_vocabulary
 from services.datasets.splits import held_out_count, split
@@ -20,6 +21,7 @@ from services.training.columns import column_uses, column_warnings, fit_columns
 from services.training.goals import Goal, find_goal
 
 _MOST_CORPUS_TOKENS = 10_000
+_HELD_OUT_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Problem:
 
 
 def _held_out(job: JobRequest, rows: int, unit: str) -> int:
-    held_out = 0 if isinstance(job.validation, str) else held_out_count(rows, job.validation)
+    held_out = held_out_count(rows, job.validation) if isinstance(job.validation, float | int) else 0
     if rows - held_out < 2:
         detail = f"this leaves {rows - held_out} of {rows} {unit} to train on; hold fewer out, or add {unit}"
         raise InvalidInput(detail, "/validation" if rows > 1 else "/dataset")
@@ -78,7 +80,7 @@ def _table_problem(job: JobRequest, source: Source, goal: Goal, targets: Targets
     assert goal.target is not None
     uses = column_uses(job, source, goal.target)
     bins = job.bins if job.bins is not None else 0 if job.network else recipes.bins(len(train), len(uses))
-    inputs = fit_columns(job, source, uses, train, bins)
+    inputs = fit_columns(job, source, uses, goal.task == "regression", train, bins)
     choices: dict[str, Any] = {"columns": uses, "bins": bins if isinstance(inputs, TableInputs) else None}
     for feature in reversed(inputs.features):
         if feature.type == "text":
@@ -90,22 +92,40 @@ def _table_problem(job: JobRequest, source: Source, goal: Goal, targets: Targets
     return Problem(goal, inputs, targets.y, train, held, choices, warnings)
 
 
+def _split_by_folders(source: Source, rows: Array) -> tuple[Array, Array]:
+    """The author's split of the rows that have a target. A `test` folder validates only if there is no other."""
+    train, validation, test = (np.intersect1d(source.rows_of(name), rows) for name in get_args(Split))
+    if len(train) < 2:
+        raise InvalidInput("the training folder has under two samples; add some, or set `validation`", "/dataset")
+    return train, validation if len(validation) else test
+
+
 def _pose(job: JobRequest, source: Source) -> Problem:
     dataset, (goal, targets) = source.dataset, find_goal(job, source)
     if targets is None:
         return _corpus_problem(job, source, goal)
     rows = targets.rows
     labels = targets.y[rows] if goal.classes else None
-    train, held = (rows[part] for part in split(len(rows), _held_out(job, len(rows), "rows"), labels, job.seed))
+    if job.validation == BY_FOLDERS:
+        train, held = _split_by_folders(source, rows)
+    else:
+        train, held = (rows[part] for part in split(len(rows), _held_out(job, len(rows), "rows"), labels, job.seed))
     if dataset.kind == "table":
         return _table_problem(job, source, goal, targets, train, held)
     kind: Any = dataset.kind
-    return Problem(goal, ArrayInputs(kind=kind, shape=dataset.shape or [], scaling=None), targets.y, train, held)
+    inputs = ArrayInputs(kind=kind, shape=dataset.shape or [], scaling=None, white_levels=source.manifest.white_levels)
+    return Problem(goal, inputs, targets.y, train, held)
 
 
 def pose(job: JobRequest, source: Source) -> Problem:
     """The same job and data always give the same problem, and so does the job once it is resolved."""
+    if job.validation is None:
+        job = job.model_copy(update={"validation": BY_FOLDERS if source.dataset.splits else _HELD_OUT_SHARE})
+    elif job.validation == BY_FOLDERS and not source.dataset.splits:
+        detail = f"{source.dataset.id} didn't come in folders such as train and val; give a share, such as 0.1"
+        raise InvalidInput(detail, "/validation")
     problem = _pose(job, source)
+    problem.choices["validation"] = job.validation
     settled = {name for name, value in problem.choices.items() if value is not None}
     for name in ("columns", "bins", "tokenizer", "context_length"):
         if getattr(job, name) is not None and name not in settled:

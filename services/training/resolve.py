@@ -129,11 +129,13 @@ def _validation_rows(job: JobRequest, problem: Problem, validation: Source | Non
     rows = len(problem.held_out_rows)
     if validation is not None:
         with at("validation"):
-            rows = len(encode_dataset(validation, problem.inputs, limits))
+            goal, encoder = problem.goal, problem.goal.encoder(problem.inputs, limits)
+            if goal.task == "language_model":
+                rows = len(encode_dataset(validation, encoder).codes)
+            else:
+                rows = len(goal.labelled(validation, encoder)[1].rows)
             if validation.dataset.kind == "array" and (embedded := vocabulary_size(batch)):
                 check_indices(validation.dataset, embedded)
-            if problem.goal.task != "language_model":
-                rows = len(problem.goal.targets(validation).rows)
     if not rows and (job.patience or job.keep == "best"):
         field = "patience" if job.patience else "keep"
         raise InvalidInput(

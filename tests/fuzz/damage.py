@@ -9,7 +9,7 @@ EDGES = [b"\0", b"\xff", b"\x7f", b"\x80", b"\0\0\0\0", b"\xff\xff\xff\xff", b"\
 def damaged(draw, originals, pieces=tuple(EDGES)):
     """One of the originals, with up to four stretches overwritten, replaced, cut out or repeated."""
     data, random = bytearray(draw(originals)), draw(st.randoms(use_true_random=False))
-    for _ in range(draw(st.integers(1, 4))):
+    for _ in range(draw(st.integers(0, 4))):
         start, length = random.randint(0, len(data)), random.randint(0, 16)
         piece = draw(st.sampled_from(pieces) | st.binary(min_size=1, max_size=2))
         match draw(st.sampled_from(["overwrite"] * 5 + ["replace", "insert", "repeat", "cut", "end"])):

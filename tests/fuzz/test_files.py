@@ -1,4 +1,4 @@
-"""A damaged file of any kind is either read, or refused."""
+"""A damaged file of any kind is either refused, or read and then trained on."""
 
 import gzip
 import io
@@ -18,9 +18,9 @@ from hypothesis.extra import numpy as arrays
 from PIL import Image
 
 from tests.fuzz.damage import EDGES, damaged
-from tests.fuzz.uploads import take_in
+from tests.fuzz.uploads import getting_through, take_in
 from tests.live import npz
-from tests.services.datasets.files import zipped
+from tests.services.datasets.files import tarred, zipped
 
 X, Y = np.arange(48, dtype=np.uint8).reshape(4, 3, 4), np.array([0, 1, 0, 1], np.uint8)
 TABLE = "a,b,c\n" + "1.5,x,2024-01-02\n2,y,2024-03-04\n" * 3
@@ -63,34 +63,33 @@ def damaged_inside(files, pieces=EDGES):
     )
 
 
-def check(content, name="upload", labels=None):
-    dataset = take_in(content, name, labels)
-
-    assert dataset is None or dataset.rows > 0
-
-
+@getting_through(read=0.1, trained=0.05)
 @given(damaged(st.sampled_from([idx(X), gzip.compress(idx(X), mtime=0)])), st.none() | damaged(st.just(idx(Y))))
 def test_idx(content, labels):
-    check(content, labels=labels)
-    check(idx(X), labels=labels)
+    take_in(content, labels=labels)
+    take_in(idx(X), labels=labels)
 
 
 HEADER_PIECES = [*EDGES, b"(", b",", b"'", b"True", b"<U0", b"|O", b"<f16", b"(0,)", b"[('a','u1')]", b"L", b"{"]
 
 
+@getting_through(read=0.02, trained=0.02)
 @given(damaged_inside({"x.npy": npy(X), "y.npy": npy(np.array(list("abab")))}, HEADER_PIECES))
 def test_npy_headers(content):
-    check(content)
+    take_in(content)
 
 
-@given(st.integers(1, 6), st.data())
+@getting_through(read=0.1, trained=0.05)
+@given(st.sampled_from([6, 4, 2, 1]), st.data())
 def test_arrays_of_any_type_and_value(rows, data):
-    dtypes = arrays.scalar_dtypes() | arrays.unicode_string_dtypes(max_len=2) | arrays.byte_string_dtypes(max_len=2)
+    dtypes = st.sampled_from([bool, np.uint8, np.uint16, np.int64, np.float16]) | arrays.scalar_dtypes()
+    dtypes |= arrays.unicode_string_dtypes(max_len=2) | arrays.byte_string_dtypes(max_len=2)
     x, y = (data.draw(arrays.arrays(dtypes, st.sampled_from([(rows,), (rows, 2), (rows, 1, 2)]))) for _ in "xy")
 
     dataset = take_in(npz(x=x, y=y), "data.npz")
 
-    assert dataset is None or (dataset.rows, dataset.low, dataset.high) == (rows, float(x.min()), float(x.max()))
+    if dataset:
+        assert (dataset.rows, dataset.low, dataset.high) == (rows, float(x.min()), float(x.max()))
 
 
 IMAGES = {
@@ -103,26 +102,33 @@ ARCHIVES = [
     zipped({"a/1.png": image("png"), "猫/2.png": image("png")}),
     zipped({"table.csv": TABLE}),
     gzip.compress(TABLE.encode(), mtime=0),
+    tarred({"a/1.png": image("png"), "b/2.png": image("png")}),
+    zipped({"1.png": image("png"), "2.png": image("png"), "labels.csv": "file,label\n1.png,a\n2.png,b\n"}, 0),
+    tarred({"a/1.txt": b"fine day", "b/2.txt": b"bad day"}),
 ]
 
 
+@getting_through(read=0.05, trained=0.05)
 @given(damaged(st.sampled_from(ARCHIVES)))
 def test_archives(content):
-    check(content)
+    take_in(content)
 
 
+@getting_through(read=0.5, trained=0.5)
 @given(damaged_inside(IMAGES))
 def test_images(content):
-    check(content)
+    take_in(content)
+    assert take_in(content, skip_broken=True).rows >= len(IMAGES) - 1
 
 
 SHEET_PIECES = [*EDGES, b"XFD1048576", b"A0", b't="s"', b't="d"', b't="e"', b"<c>", b"</row>", b"&#0;", b"1e999"]
 WORKBOOK = members(written(workbook))
 
 
+@getting_through(read=0.2, trained=0.2)
 @given(damaged_inside({name: part for name, part in WORKBOOK.items() if "theme" not in name}, SHEET_PIECES))
 def test_workbooks(content):
-    check(content, "book.xlsx")
+    take_in(content, "book.xlsx")
 
 
 COLUMNS = {
@@ -144,11 +150,12 @@ parquets = st.lists(st.sampled_from(list(COLUMNS)), min_size=1, max_size=3).map(
 )
 
 
+@getting_through(read=0.5, trained=0.1)
 @given(parquets)
 def test_parquet_columns_of_any_type(content):
     dataset = take_in(content, "table.parquet")
 
-    assert dataset is None or dataset.rows == 4
+    assert (dataset and dataset.rows) == (None if "*" in pl.read_parquet_schema(content) else 4)
 
 
 def without_sheets(parts):

@@ -2,12 +2,13 @@
 
 import csv
 import io
+import json
 
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.fuzz.damage import damaged
-from tests.fuzz.uploads import take_in
+from tests.fuzz.uploads import getting_through, take_in
 
 KINDS = [
     ["0", "1", "2", "3", "-7", "007", "1e5", "1e99", "1e400", "-0", "9" * 20, "inf", "NaN"],
@@ -60,6 +61,7 @@ options = st.lists(st.sampled_from(list(OPTIONS)), max_size=2).flatmap(
 )
 
 
+@getting_through(read=0.2, trained=0.05)
 @given(grids(), st.sampled_from(",;\t|"), options)
 def test_every_row_is_data_or_the_header_or_counted_as_skipped(rows, delimiter, options):
     dataset = take_in(as_csv(rows, delimiter), "table.csv", delimiter=delimiter, encoding="utf_8", **options)
@@ -98,8 +100,20 @@ hints = st.sampled_from(
 )
 
 
+@getting_through(read=0.2, trained=0.05)
 @given(encoded | damaged(encoded, PIECES), st.sampled_from(["table.csv", "text.txt"]), hints)
 def test_damaged_text_in_an_unknown_dialect(content, name, hints):
-    dataset = take_in(content, name, **hints)
+    take_in(content, name, **hints)
 
-    assert dataset is None or dataset.rows > 0
+
+JSON = [
+    json.dumps([{"a": n / 2, "b": {"c": "xy"[n % 2]}, "d": bool(n % 2)} for n in range(6)], indent=1).encode(),
+    "".join(json.dumps({"a": n, "when": f"2024-01-0{n + 1}", "y": n % 2}) + "\n" for n in range(6)).encode(),
+    json.dumps({"columns": ["a", "y"], "data": [[n, n % 2] for n in range(6)]}).encode(),
+]
+
+
+@getting_through(read=0.05, trained=0.05)
+@given(damaged(st.sampled_from(JSON), [b"null", b"1e999", b"[]", b"{}", b'""', b"9" * 400, b"NaN", b"1", b" "]))
+def test_damaged_json(content):
+    take_in(content, "rows.json")

@@ -99,7 +99,7 @@ BAD_FILES = {
     "6 samples but 5 targets": (idx(IMAGES), idx(LABELS[:5])),
     "swap the two": (idx(LABELS), idx(IMAGES)),
     "file holds labels": (idx(LABELS), idx(IMAGES.reshape(6, -1))),
-    "inside a gzip": (gzip.compress(npz(x=IMAGES)),),
+    "in place of `labels`": (idx(IMAGES), npz(x=LABELS)),
     "more than 4,096": (npz(x=np.ones(5000), y=np.arange(5000).astype(str)),),
     "leave `labels` out": (npz(x=IMAGES), idx(LABELS)),
     "x_train": (npz(x_train=IMAGES, y_train=LABELS),),
@@ -145,7 +145,7 @@ def test_a_corrupted_file_is_read_or_refused_but_never_crashes(stores, files, da
 
 
 def test_text_labels_come_back_row_for_row(stores, monkeypatch):
-    monkeypatch.setattr("services.datasets.samples.BLOCK_VALUES", 2)
+    monkeypatch.setattr("services.readers.samples.BLOCK_VALUES", 2)
     y = np.array(["pear", "fig ", "pear", "apple", " fig"], dtype="U1000")
 
     samples = stores.datasets.source(upload(stores, npz(x=np.ones(5), y=y)).id).samples

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.preprocessing import StandardScaler
 
-from services.datasets import samples
 from services.datasets.fitting import fit_scaling
 from services.datasets.splits import split
 from services.preprocessing.scaling import Scale
+from services.readers import samples
 from tests.helpers import seeds
 
 

@@ -61,9 +61,9 @@ def test_folders_of_splits_are_no_classes(splits):
 
     contents, _ = read(zipped(files), "photos.zip")
 
-    assert (contents.classes, contents.warnings[0].code) == (["cat", "dog"], "merged_splits")
-    with pytest.raises(InvalidInput, match="test/9"):
-        read(zipped(files | {"test/9.png": FORMS["grey"]}), "photos.zip")
+    assert (contents.classes, list(contents.splits.values()), contents.warnings) == (["cat", "dog"], [2, 2], [])
+    with pytest.raises(InvalidInput, match="9.png"):
+        read(zipped(files | {f"{splits[1]}/9.png": FORMS["grey"]}), "photos.zip")
 
 
 def test_a_flat_zip_has_no_classes_and_may_be_given_a_size():

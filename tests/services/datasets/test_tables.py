@@ -130,12 +130,20 @@ def test_chinese_is_read_in_its_usual_encodings(encoding):
     ],
 )
 @pytest.mark.parametrize("every", [1, 1000])
-def test_a_few_words_among_many_numbers_show_the_encoding(encoding, word, every):
+def test_a_legacy_encoding_is_a_guess_that_shows_a_word_as_it_was_read(encoding, word, every):
     rows = [[str(i * i), "0.25", word if i % every == every // 2 else "x"] for i in range(3000)]
+    content = written(rows, ["a", "b", "c"]).encode(encoding)
 
-    _, table = read(written(rows, ["a", "b", "c"]).encode(encoding), types={"c": "category"})
+    guessed, as_guessed = read(content, types={"c": "category"})
+    stated, as_stated = read(content, types={"c": "category"}, encoding=encoding)
 
-    assert set(table["c"]) - {"x"} == {word}
+    assert (set(as_stated["c"]) - {"x"}, stated.warnings) == ({word}, [])
+    if encoding == "utf-8":
+        assert (values(as_guessed), guessed.warnings) == (values(as_stated), [])
+    else:
+        (warning,) = guessed.warnings
+        assert (warning.code, guessed.reading.encoding in warning.detail) == ("guessed_encoding", True)
+        assert warning.detail.partition("gives '")[2].partition("';")[0] in as_guessed["c"][every // 2]
 
 
 def test_every_line_is_a_row_or_is_counted():
@@ -203,7 +211,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(content, words, opti
         ('a,b\n1,"open\n2,x\n3,y\n', {}, "quote in line 2"),
         ('a\tb\n1\t"open\nline\n3\ty\n', {}, "quote in line 2"),
         ("a,b\n" + "500,1\n" * 9 + "3 million,1\n", {}, "line 11 has '3 million'"),
-        ('{"a": 1, "b": 2}\n' * 9, {}, "JSON"),
+        ('{"a": 1, "b": 2}\n' * 9 + '{"a": 1', {}, "line 10 is not valid JSON"),
         (CLEAN, {"types": {"prize": "number"}}, "price"),
         (CLEAN, {"types": {"city": "number"}}, "line 2 has 'Zürich'"),
         (CLEAN, {"column_names": ["a"]}, "5 columns"),

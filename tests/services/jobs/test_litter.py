@@ -13,7 +13,7 @@ from schemas.base import PageQuery
 from schemas.datasets import UploadOptions
 from schemas.errors import Unavailable
 from schemas.limits import Limits
-from services.datasets.files import save_data
+from services.datasets.files import save_upload
 from services.jobs import dataset_store
 from services.jobs.stores import StoreOptions, Stores
 from services.jobs.tables import sweeps
@@ -25,16 +25,16 @@ KILLED_UPLOAD = """
 import os, pathlib, signal, sys
 from schemas.datasets import UploadOptions
 from schemas.limits import Limits
-from services.datasets.uploads import Upload
 from services.jobs import dataset_store
 from services.jobs.stores import StoreOptions, Stores
+from services.readers.archives import File
 from services.scratch import scratch_file, scratch_folder
 
 dataset_store._register = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 data_dir, storage_url, file = sys.argv[1:]
 stores = Stores(pathlib.Path(data_dir), StoreOptions(storage_url=storage_url, lease_seconds=2))
 with scratch_file(), scratch_folder():
-    stores.datasets.add(Upload("data.npz", pathlib.Path(file)), None, UploadOptions(), Limits())
+    stores.datasets.add(File.at(pathlib.Path(file)), None, UploadOptions(), Limits())
 """
 
 
@@ -68,7 +68,8 @@ def test_a_killed_upload_leaves_nothing_behind(stores, storage_url, file, tmp_pa
     (spool := tmp_path / "spool").mkdir()
     monkeypatch.setenv("TMPDIR", str(spool))
     monkeypatch.setattr(tempfile, "tempdir", str(spool))
-    killed = subprocess.run([sys.executable, "-c", KILLED_UPLOAD, stores.data_dir, storage_url, file.path])
+    (path := tmp_path / "data.npz").write_bytes(file.read())
+    killed = subprocess.run([sys.executable, "-c", KILLED_UPLOAD, stores.data_dir, storage_url, path])
     (folder,), abandoned = marked(stores), set(spool.glob("modelmath-*"))
     assert (killed.returncode, len(stores.storage.keys_in(folder)), len(abandoned)) == (-signal.SIGKILL, 2, 2)
 
@@ -86,12 +87,12 @@ def test_a_killed_upload_leaves_nothing_behind(stores, storage_url, file, tmp_pa
 
 def test_an_upload_that_stalled_past_its_hold_is_refused_rather_than_kept_without_files(stores, file, monkeypatch):
     def save_and_stall(*arguments):
-        save_data(*arguments)
+        save_upload(*arguments)
         with stores.database.write() as connection:
             connection.execute(sweeps.update().values(due_at=0))
 
     kept = stores.datasets.add(file, None, UploadOptions(), Limits())
-    monkeypatch.setattr(dataset_store, "save_data", save_and_stall)
+    monkeypatch.setattr(dataset_store, "save_upload", save_and_stall)
     with pytest.raises(Unavailable):
         stores.datasets.add(file, None, UploadOptions(), Limits())
 

@@ -225,7 +225,7 @@ NAMES = [*(f"{path}:{name}" for path, bodies in REQUESTS.items() for name in bod
 
 def ask(path, file_format, **body):
     content = json.dumps(body, default=lambda array: array.tolist()).encode()
-    return calculate(ENDPOINTS[path], content, Context(None, Limits()), {}, file_format)
+    return calculate(ENDPOINTS[path], content, Context(None, Limits()), {}, file_format).content
 
 
 def show(name, file_format):

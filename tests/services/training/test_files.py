@@ -57,7 +57,7 @@ def test_rows_files_and_datasets_agree_whatever_the_columns_order_and_case(servi
     assert predict_files(service, table_job, file).json()["predictions"] == expected
     assert service.ask(f"jobs/{table_job['id']}/predict", dataset=dataset)["predictions"] == expected
     table = csv.reader(io.StringIO(predict_files(service, table_job, file, format="csv").text))
-    assert [float(row[-1]) for row in list(table)[1:]] == pytest.approx(expected)
+    assert [float(row[0]) for row in list(table)[1:]] == pytest.approx(expected)
 
 
 def test_unseen_categories_and_missing_values_give_sensible_answers(service, table_job):

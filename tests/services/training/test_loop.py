@@ -109,7 +109,7 @@ def test_streamed_data_trains_exactly_like_resident_data(device, monkeypatch):
     resident, streamed = cnn(device), cnn(device)
 
     run(resident, device, job())
-    monkeypatch.setattr("services.datasets.samples.BLOCK_VALUES", 1)
+    monkeypatch.setattr("services.readers.samples.BLOCK_VALUES", 1)
     run(streamed, device, job(), resident=False)
 
     torch.testing.assert_close(resident.state_dict(), streamed.state_dict(), rtol=0, atol=0)

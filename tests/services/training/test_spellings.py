@@ -8,13 +8,21 @@ from tests.services.training import data
 ROW = {"weight": "5,25 kg", "depth": 3, "day": "15.01.2024", "dose": "1,5", "sold": "yes", "town": "New York"}
 
 
+def without_lines(reply):
+    return {name: value for name, value in reply.items() if name != "lines"}
+
+
+def predict(service, job, **body):
+    return without_lines(service.ask(f"jobs/{job['id']}/predict", **body))
+
+
 def predict_file(service, job, content, options="{}"):
     files = {"file": ("new.csv", content.encode() if isinstance(content, str) else content)}
-    return service.post(f"/v1/jobs/{job['id']}/predict", files=files, data={"options": options}).json()
+    return without_lines(service.post(f"/v1/jobs/{job['id']}/predict", files=files, data={"options": options}).json())
 
 
 def predict_rows(service, job, *rows):
-    return service.ask(f"jobs/{job['id']}/predict", rows=rows)
+    return predict(service, job, rows=rows)
 
 
 def upload(service, content, options="{}"):
@@ -59,11 +67,11 @@ def test_a_number_that_stood_for_a_gap_still_does(service, job):
 
     assert predict_rows(service, job, row) == gap
     assert predict_file(service, job, parquet({name: [cell] for name, cell in row.items()})) == gap
-    assert service.ask(f"jobs/{job['id']}/predict", dataset=dataset) == gap
+    assert predict(service, job, dataset=dataset) == gap
 
 
 def test_a_file_that_may_mean_a_thousand_times_as_much_is_refused(service, job):
-    content = data.as_csv([row := ROW | {"weight": "5,125 kg", "dose": "2"}])
+    content = data.as_csv([row := ROW | {"weight": "5,125 kg", "dose": "2"}], delimiter="\t")
 
     assert "`decimal`" in predict_file(service, job, content)["detail"]
     assert predict_file(service, job, content, '{"decimal": ","}') == predict_rows(service, job, row)
@@ -86,7 +94,7 @@ def test_columns_without_a_header_go_by_their_places(service):
     expected = predict_rows(service, job, {"column_2": 5, "column_3": None})
 
     assert predict_file(service, job, ",5,\n") == expected
-    assert service.ask(f"jobs/{job['id']}/predict", input=[[5, -1]]) == expected
+    assert predict(service, job, input=[[5, -1]]) == expected
     assert "`column_names`" in predict_file(service, job, "5,2\n")["detail"]
 
 

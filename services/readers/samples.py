@@ -3,11 +3,15 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from schemas.tensors import Array
-from services.preprocessing.features import Table
 
 BLOCK_VALUES = 2**21
+
+_TORCH_LACKS = {"uint16": "int32", "uint32": "int64", "uint64": "float64", "float128": "float64"}
 
 
 @dataclass(frozen=True)
@@ -19,7 +23,9 @@ class Samples:
     label_texts: list[str] | None = None  # with these, `y` holds positions in this list
 
 
-Data = Samples | Table | str  # what a dataset holds: arrays or images, columns, or a text
+def torch_ready(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """A dtype that holds these values, and that torch computes with."""
+    return np.dtype(_TORCH_LACKS.get(dtype.name, dtype)).newbyteorder("=")
 
 
 def rows_per_block(array: Array) -> int:

@@ -1,0 +1,69 @@
+"""Files of text in a folder per class, as a table with the columns `file`, `text` and `label`."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from schemas.base import Notice, brief, listed
+from schemas.datasets import Reading, UploadOptions
+from schemas.errors import InvalidInput
+from services.readers.archives import Archive, File, as_damage
+from services.readers.cells import Cells, trimmed
+from services.readers.folders import authors_split, find_classes, find_splits
+from services.readers.formats import is_document
+from services.readers.grid import RawTable, counted_lines
+from services.readers.table_format import Expected
+from services.readers.texts import Decoded, decode
+
+LABEL_COLUMN = "label"
+
+
+def _table(names: list[str], texts: list[Decoded], labels: list[str | None]) -> RawTable:
+    columns = {"file": names, "text": [decoded.text for decoded in texts]} | (
+        {LABEL_COLUMN: labels} if any(labels) else {}
+    )
+    legacy = next((decoded for decoded in texts if not decoded.encoding.startswith("utf")), texts[0])
+    return RawTable(
+        {name: Cells(trimmed(pl.Series(cells, dtype=pl.String))) for name, cells in columns.items()},
+        counted_lines(len(names)),
+        Reading(format="documents", encoding=legacy.encoding),
+        warnings=legacy.warnings,
+        files=names,
+    )
+
+
+def read_document(file: File, decoded: Decoded) -> RawTable:
+    return _table([file.name], [decoded], [None])
+
+
+def _decoded(file: File, stated: str | None, remembered: str | None) -> Decoded:
+    try:
+        with as_damage():
+            data = file.read()
+        return decode(data, stated, remembered)
+    except InvalidInput as error:
+        raise InvalidInput(f"in {brief(file.name)}, {error.detail}", error.pointer or "/file") from None
+
+
+def read_documents(archive: Archive, options: UploadOptions, expected: Expected | None) -> RawTable:
+    """A file outside the classes' folders, such as a README, is skipped. A split without classes has no labels."""
+    files = list(filter(is_document, archive.files))
+    splits, folders = find_splits([file.name for file in files])
+    level = options.class_level or (expected.format.options.class_level if expected else None)
+    labels = find_classes(splits, folders, level)
+    labelled = {split for split, label in zip(splits, labels, strict=True) if label}
+    kept = [row for row, label in enumerate(labels) if label or not labelled or splits[row] not in {None, *labelled}]
+
+    remembered = expected.format.reading.encoding if expected else None
+    texts = [_decoded(files[row], options.encoding, remembered) for row in kept]
+    table = _table([files[row].name for row in kept], texts, [labels[row] for row in kept])
+    others = sorted({file.name for file in archive.files} - set(table.files or ()))
+    detail = f"skipped as no text in a class's folder: {listed(others)} ({len(others):,} in all)"
+    warnings = archive.warnings + table.warnings + [Notice(code="skipped_files", detail=detail)] * bool(others)
+    is_split = authors_split([splits[row] for row in kept if labels[row]]) is not None
+    return replace(
+        table,
+        skipped_rows=len(others),
+        warnings=warnings,
+        splits=authors_split([splits[row] for row in kept]) if is_split else None,
+    )
