@@ -18,10 +18,11 @@ from services.readers.table_format import ColumnFormat, missing_words, without_n
 _FEW_VALUES = 20
 _DATE_LIKE = r"\d{4}|\d\d?[-/ ]\w+[-/ ]\d\d|\d\d\.\d\d\.\d\d"
 _DATE_NAME = re.compile(
-    r"(?i:(^|[\W_])(dates?|dt|fecha|dob|дата)($|[\W_\d])|(?<!candi)(?<!up)date$|datum$|日期|^(day|month|period|timestamp)$)"
-    r"|[a-z]Date|^Date[A-Z]"
+    r"(?i:(^|[\W_])(dates?|dt|fecha|dob|дата)($|[\W_\d])|(?<!candi)(?<!up)date$|datum$|日期|[ _](at|on)$"
+    r"|^(day|month|period|timestamp|born|created|updated|modified|ordered|shipped|delivered|joined|hired|listed)$)"
+    r"|[a-z](Date|At$|On$)|^Date[A-Z]"
 )
-_SERIALS = 15_000, 70_000  # a spreadsheet's counts of days from 1941 to 2091
+_SERIALS, _RECENT_SERIALS = (15_000, 70_000), (36_526, 49_310)  # a spreadsheet's days: 1941 to 2091, and 2000 to 2035
 _QUALIFIED = r"^[<>~≈≤≥±] ?[\d.,]+$|^-?[\d.,]+( \S.{0,20}|[^\w\s.,]+)$|^-?\d*[.,]\d+\pL+$"
 
 
@@ -151,7 +152,7 @@ class ColumnReader:
         convention = only(readings.shown) or next(iter(chosen), None) or stated or only(shown)
         is_id = not self._stated and readings.type == "number" and self._identifies(values, may_number_rows)
         written = self._format(readings, values, convention, is_id)
-        return Typed("id" if is_id else readings.type, values, written, self._warnings(readings))
+        return Typed("id" if is_id else readings.type, values, written, self._warnings(readings, is_id))
 
     def _format(
         self, readings: Readings, values: pl.Series, convention: Convention | None, is_id: bool
@@ -171,15 +172,21 @@ class ColumnReader:
             ),
             unit=self._unit * is_number,
             is_whole=is_number and bool((values == values.floor()).all()),
+            is_large=is_number and bool((values.abs() >= 1000).any()),
             is_binary=is_number and bool(((values == 0) | (values == 1)).all()),
         )
 
-    def _warnings(self, readings: Readings) -> list[Notice]:
+    def _warnings(self, readings: Readings, is_id: bool) -> list[Notice]:
         warnings, name = [], brief(self.name)
         if len(readings.shown) > 1:
             ways = "both decimal marks" if readings.type == "number" else "both orders of day and month"
             detail = f"the column {name} has {ways}, so each cell was read in the way that it can be"
             warnings.append(Notice(code="mixed_spellings", detail=detail))
+        values = readings.either.drop_nulls()
+        may_be_dates = readings.type == "number" and not (self._stated or self._unit or is_id) and len(values) >= 10
+        if may_be_dates and values.is_between(*_RECENT_SERIALS).all() and (values == values.floor()).all():
+            detail = f"{name} was read as numbers, but they may be a spreadsheet's dates; if so, say that in `types`"
+            warnings.append(Notice(code="may_be_dates", detail=detail))
         if readings.type == "number" and readings.cells.dtype == pl.String:
             flagged = readings.cells.filter(readings.cells.str.contains(FLAGGED) & readings.either.is_not_null())
             if len(flagged) and not self._unit[-1:].isalpha():

@@ -17,9 +17,15 @@ def _column(name: str, kind: str, spelling: dict[str, Any], largest: float, is_w
     if kind != "number":
         return ColumnFormat(name=name, type="text")
     mark = spelling.get("decimal") or "."
-    separators = ".," if mark == "," and largest >= 1000 else mark  # large numbers may have had points for thousands
-    unit = spelling.get("unit") or ""
-    return ColumnFormat(name=name, type="number", convention=mark, separators=separators, unit=unit, is_whole=is_whole)
+    return ColumnFormat(
+        name=name,
+        type="number",
+        convention=mark,
+        separators=".," if largest >= 1000 else mark,  # large numbers may have had thousands separators
+        unit=spelling.get("unit") or "",
+        is_whole=is_whole,
+        is_large=largest >= 1000,
+    )
 
 
 def dataset_format(dataset: Dataset, table: Table) -> TableFormat:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -13,7 +14,7 @@ from schemas.datasets import Split, UploadOptions
 from schemas.errors import InvalidInput
 from schemas.limits import Limits
 from services.datasets.tables import type_columns
-from services.readers.archives import File
+from services.readers.archives import File, as_damage, unpacked
 from services.readers.cells import as_text
 from services.readers.folders import split_named
 from services.readers.formats import opened
@@ -103,7 +104,11 @@ def _label_column(file: File, others: list[str], stated: str | None, is_required
 
 
 def _read(file: File, index: ImageIndex, limits: Limits) -> RawTable:
-    with opened(file, None, limits, "labels") as found:
+    with ExitStack() as stack:
+        with as_damage():
+            stream = stack.enter_context(file.open())
+        plain = stack.enter_context(unpacked(file.name, stream, limits))
+        found = stack.enter_context(opened(plain, None, limits, "labels"))
         if found.format not in ("text", "workbook", "parquet"):
             raise InvalidInput(f"{brief(file.name)} is no table; send the labels as CSV", "/labels")
         table = read_table(found, UploadOptions(kind="table"), limits)

@@ -29,16 +29,22 @@ def presumed_convention(
     assert column.type != "text"
     usual, was_seen = usual_convention(column.type, separator, delimiter), separator in column.separators
     if column.type == "date":
-        if column.convention is None:
-            return usual
-        return column.convention if was_seen or usual in (None, column.convention) else None
-    if column.convention == "," and separator == ".":
-        if was_seen and column.is_whole:  # its plain twin has no fractions
-            return ","
-        if delimiter in (None, ","):  # this may be the plain twin
-            return None if was_seen else "."
-    is_like_training = None in (delimiter, trained_delimiter) or delimiter == trained_delimiter
-    return column.convention if usual == column.convention or (is_like_training and was_seen) else None
+        if was_seen and column.convention:
+            return column.convention
+        return usual if column.convention in (None, usual) else None
+
+    may_be_twin = separator == "." and delimiter in (None, ",")
+    if was_seen:
+        if may_be_twin and column.convention == ",":  # training had points for thousands, and its twin for fractions
+            return "," if column.is_whole else None
+        is_like_training = None in (delimiter, trained_delimiter) or delimiter == trained_delimiter
+        return column.convention if is_like_training or usual == column.convention else None
+    if not may_be_twin and usual != column.convention:
+        return None
+    # Training never had this separator here, so the usual reading holds only if the column had values of that kind.
+    is_fraction = separator == usual
+    is_plausible = not (column.is_whole and column.is_large) if is_fraction else column.is_large
+    return usual if is_plausible else None
 
 
 class TrainedReader:

@@ -27,13 +27,16 @@ def head_of(text: str) -> str:
 
 
 def first_rows(head: str, delimiter: str) -> list[list[str]]:
-    """The first rows, but for empty ones and comments."""
+    """The first rows that aren't empty."""
     if delimiter == " ":
-        head = head.replace("\t", " ")
+        head = re.sub("(?m)^ *# *", "#", head.replace("\t", " "))
     lines = (line.strip(" ") + "\n" for line in head.split("\n"))
     rows = islice(split_records(lines, delimiter), _HEAD_ROWS)
-    filled = (row for row in rows if any(map(str.strip, row)))
-    return [row for row in filled if not (row[0].startswith("#") and (len(row) == 1 or delimiter == " "))]
+    return [row for row in rows if any(map(str.strip, row))]
+
+
+def _without_comments(rows: list[list[str]]) -> list[list[str]]:
+    return [row for row in rows if not row[0].startswith("# " if len(row) > 1 else "#")]
 
 
 def usual_width(rows: list[list[str]]) -> int:
@@ -44,12 +47,12 @@ def _by_marks(head: str) -> Found:
     """The punctuation mark that splits the most rows alike."""
     best, best_rank = Found(ONE_COLUMN, 0), 0.0
     for delimiter in _DELIMITERS:
-        rows = first_rows(head, delimiter) if delimiter in head else []
+        rows = _without_comments(first_rows(head, delimiter)) if delimiter in head else []
         if (width := usual_width(rows)) == 1:
             continue
         widths = list(map(len, rows))
         count = widths.count(width)
-        share = count / len(rows)
+        share = (count + (widths[0] == width - 1 > 1)) / len(rows)  # R writes no heading above the rows' names
         # Free text under a lone heading holds commas too, but seldom as many in each line.
         splits = widths[0] > 1 or share > 0.7 or (set(widths[widths.index(width) :][:20]) == {width} and count > 2)
         cut_quotes = sum(any(cell.count('"') % 2 for cell in row) for row in rows) / len(rows)
@@ -66,7 +69,7 @@ def _holds_numbers(cells: tuple[str, ...]) -> bool:
 
 def _is_spaced(head: str, rival: Found) -> bool:
     """Whether spaces separate the cells. Prose has spaces too, so some columns must hold numbers."""
-    rows = first_rows(head, " ")
+    rows = [row for row in first_rows(head, " ") if not row[0].startswith("#")]
     if (width := usual_width(rows)) == 1 or len(rows) < 2:
         return False
     alike = [at for at, row in enumerate(rows) if len(row) == width]
@@ -78,7 +81,9 @@ def _is_spaced(head: str, rival: Found) -> bool:
     if len(numbers) > 0.85 * width:
         return alike[0] == 0 or width > 2 or rival.share > 0 or len(rows[0]) > 1  # not "1 234" under a lone heading
     constants = sum(len(set(cells)) == 1 for at, cells in enumerate(columns) if at not in numbers and len(cells) > 1)
-    if rival.share > 0.7 or not numbers or 2 * constants >= width:  # such as the "kg" of "5 kg"
+    is_aligned = re.search(r"\d  +-?\d", head)
+    has_rival = rival.share >= len(alike) / len(rows) and not (is_aligned and rival.delimiter == "\t")
+    if has_rival or not numbers or 2 * constants >= width:  # such as the "kg" of "5 kg"
         return False
     has_header = not any(_NUMBER.fullmatch(first[at]) for at in numbers)
     has_row_names = alike[0] > 0 and len(rows[alike[0] - 1]) == width - 1 > 1
@@ -88,7 +93,7 @@ def _is_spaced(head: str, rival: Found) -> bool:
 def _by_names(head: str, expected: Expected) -> str | None:
     """The delimiter under which the file has a model's header or, if training had none, as many columns."""
     trained, best, most = expected.format, None, 0
-    for delimiter in dict.fromkeys([trained.reading.delimiter or ",", *_DELIMITERS, " "]):
+    for delimiter in dict.fromkeys([(trained.reading.delimiter or "").strip(" ") or ",", *_DELIMITERS, " "]):
         rows = first_rows(head, delimiter)[:50]
         if trained.reading.header is False and rows and len(rows[0]) == len(trained.columns) > 1 and not most:
             return delimiter

@@ -83,7 +83,8 @@ class _Head:
     def first_row(self) -> int:
         """The first row of the table. Titles and notes above it are narrower, or set off by an empty line."""
         rows = self.rows[:_MOST_TITLE_ROWS]
-        wide = next((i for i, row in enumerate(rows) if filled(row) > len(self.used) / 2), 0)
+        widths = (filled(row) + (row[0] is None and 0 in self.used) for row in rows)  # a header may have a blank corner
+        wide = next((i for i, width in enumerate(widths) if width > len(self.used) / 2), 0)
         full = next(
             (i for i, row in enumerate(rows) if all(row[column] for column in self.used[1:] or self.used)), wide
         )

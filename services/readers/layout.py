@@ -24,12 +24,14 @@ def _usual_width(grid: Grid) -> int:
 
 
 def _without_decoration(grid: Grid, counts: pl.Series, is_spaced: bool) -> Grid:
-    """Drop the rows that are empty, a rule such as -----, or a comment. `counts` are each row's filled cells."""
+    """Drop the rows that are empty, a rule such as ----- or Markdown's ```, or a comment. `counts` are each row's filled cells."""
     cells, first = grid.cells, grid.cells.to_series(0)
     found = counts == 0
     maybe_rules = first.str.contains("^:?[-=_]{3,}:?$").arg_true()
     rules = cells[maybe_rules].select(pl.all_horizontal(pl.all().str.contains("^:?[-=_]+:?$").fill_null(True)))
-    found = found.scatter(maybe_rules, rules.to_series())
+    found = found.scatter(maybe_rules, rules.to_series()) | ((counts == 1) & first.str.starts_with("```")).fill_null(
+        False
+    )
     is_marked = first.str.contains("^#" if is_spaced else "^(#( |$)|sep=.?$)").fill_null(False)
     if cells.width > 1 and is_marked.any() and (others := ~(is_marked | found)).any():
         is_short = (counts == 1) & bool((counts.filter(others).head(_SAMPLE_ROWS) > 1).mean() > 0.5)  # type: ignore[operator]

@@ -52,7 +52,7 @@ def count_notes(grid: Grid, empty_lines: set[int]) -> int:
         column, cell = _first_cell(rows[at])
         most_words = max(len((row[column] or "").split()) for row in rows[:end][-len(wide) + 1 or -1 :])
         is_set_off = tail.lines[at] - 1 in empty_lines and tail.lines[end - 1] - 1 not in empty_lines
-        is_unlike = holds_values(column) or len(cell.split()) > most_words
+        is_unlike = holds_values(column) or most_words < min(len(cell.split()), 4)
         signs = [
             is_set_off,
             widths[at] < usual_width,

@@ -17,7 +17,10 @@ from services.readers.grid import RawTable, check_size, counted_lines
 from services.readers.names import find_columns, unique_names
 from services.readers.table_format import Expected
 
-JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"]*"\s*:|\s*\[\s*\[\s*(".*?"|[-\d.]+|null)\s*[,\]]')
+JSON_START = re.compile(
+    r"\s*((```|//).*\s+)*+"  # with a fence or a comment above it, it is JSON to be corrected, and no text
+    r'((\[\s*)?\{\s*"[^"]*"\s*:|\[\s*\[\s*(".*?"|[-\d.]+|null)\s*[,\]])'
+)
 
 _FARTHEST_MS = 10**15  # some 30,000 years from now
 

@@ -24,6 +24,7 @@ class ColumnFormat(BaseModel):
     separators: str = ""  # those that stood between its digits
     unit: str = ""
     is_whole: bool = False
+    is_large: bool = False  # whether it reached 1,000
     is_binary: bool = False  # whether it held only 0 and 1
     has_na_code: bool = False  # whether NA was a value, as it is among the codes of countries
 

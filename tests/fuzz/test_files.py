@@ -85,11 +85,19 @@ def test_arrays_of_any_type_and_value(rows, data):
     dtypes = st.sampled_from([bool, np.uint8, np.uint16, np.int64, np.float16]) | arrays.scalar_dtypes()
     dtypes |= arrays.unicode_string_dtypes(max_len=2) | arrays.byte_string_dtypes(max_len=2)
     x, y = (data.draw(arrays.arrays(dtypes, st.sampled_from([(rows,), (rows, 2), (rows, 1, 2)]))) for _ in "xy")
+    take_in(npz(x=x, y=np.arange(rows) % 2), "data.npz")
+    take_in(npz(x=np.arange(rows), y=y), "data.npz")
 
     dataset = take_in(npz(x=x, y=y), "data.npz")
 
     if dataset:
         assert (dataset.rows, dataset.low, dataset.high) == (rows, float(x.min()), float(x.max()))
+
+
+@getting_through(read=1, trained=1)
+@pytest.mark.parametrize("y", [Y, Y == 1, X[:, 0] > 20], ids=["labels", "flags", "several flags"])
+def test_booleans(y):
+    take_in(npz(x=X > 20, y=y))
 
 
 IMAGES = {

@@ -36,9 +36,9 @@ def getting_through(read, trained):
 
     def decorate(test):
         @wraps(test)
-        def counted():
+        def counted(**parameters):
             outcomes.clear()
-            test()
+            test(**parameters)
             assert outcomes["read"] >= read * outcomes["sent"] > 0, outcomes
             assert outcomes["trained"] >= trained * outcomes["sent"] > 0, outcomes
 

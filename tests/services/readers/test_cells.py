@@ -82,6 +82,7 @@ def test_numbers_that_could_be_dates_stay_numbers(name, cells):
 
 
 def test_a_serial_date_under_any_name_can_be_called_one():
+    assert column("sold", range(45292, 45302))[::2] == ("number", ["may_be_dates"])
     assert column("sold", [45292], types={"sold": "date"})[1] == [date(2024, 1, 1)]
 
 

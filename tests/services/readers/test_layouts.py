@@ -166,6 +166,7 @@ DATA = {"land": TREES[:4], "a": [120, 345, 56, 78], "b": [2.5, 4.25, 6, 1.5]}
         "\nQuelle: Forstamt, 2024\n",
         "数据来源\uff1a林业局\n",
         "(4 rows)\n",
+        "```\n",
         "All of these figures were counted in the spring,,\n",
         "Total,599,14.25\n",
         "Total,,\n",
@@ -186,7 +187,7 @@ def test_totals_and_notes_are_no_rows(footer):
 
 
 @pytest.mark.parametrize(
-    "last", ["Total,91,3.5", "Total S.A.,91,3.5", "Sum Ting,599.5,1", "yew,,", "Old Yew,,", "\nyew,3,4", "Yew: a life,3,4"]
+    "last", ["Total,91,3.5", "Total S.A.,91,3.5", "Sum Ting,590,1", "yew,,", "Old Yew,,", "\nyew,3,4", "Yew: a life,3,4"]
 )  # fmt: skip
 def test_a_last_row_that_only_resembles_one_is_data(last):
     assert read(BODY + last)[0].rows == 5
@@ -283,6 +284,7 @@ def test_json_objects_may_be_nested_and_lack_keys():
     [
         ("% Trees\n\n@RELATION trees\n@attribute girth numeric\n@data\n1.5\n", "ARFF"),
         ("<html><table><tr><td>1,2</td></tr></table></html>", "HTML"),
+        ('// exported\n[{"a": 1}]', "not valid JSON"),
         (b"%PDF-1.7\n1,2\n", "PDF"),
         ('[{"a": [1, 2], "y": 1}]', "'a' holds lists"),
         ('{"a": [{"b": 1}], "c": [{"d": 1}]}', "no table"),
