@@ -1,6 +1,6 @@
 """The HTTP service and the command line."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # What child processes would otherwise each import: the first optimizer alone loads torch._dynamo, for over a second.
 PRELOADED = (

@@ -38,7 +38,7 @@ def refuse_unknown_parameters(request: Request, known: Collection[str]) -> None:
 async def check_parameters(request: Request) -> None:
     """A dependency for the routes whose query parameters FastAPI reads."""
     if request.scope["query_string"]:
-        known = []
+        known: list[str] = []
         for parameter in request.scope["route"].dependant.query_params:
             group = getattr(parameter.field_info.annotation, "model_fields", None)
             known += group or [parameter.alias]

@@ -17,18 +17,29 @@ _ROWS_ON_A_TERMINAL = 40
 _SUFFIXES = {"safetensors": ".safetensors", "onnx": ".onnx", "python": ".zip"}
 
 
+Rows = Annotated[
+    list[str] | None, typer.Option(metavar="JSON", help="A row of a table, as an object. Repeat it for more.")
+]
+TopK = Annotated[int | None, typer.Option(help="Go by so many likeliest classes of each row.")]
+Offset = Annotated[int | None, typer.Option(help="Pass over so many rows.")]
+Limit = Annotated[int | None, typer.Option(help="Take at most so many rows.")]
+Split = Annotated[str | None, typer.Option(help="Take only a dataset's train, validation or test folder.")]
+
+
 @contextmanager
-def _samples(client: Client, sources: list[str], inline: Json, options: Json | None) -> Iterator[Json]:
-    """httpx's arguments for the samples, however they were given."""
+def _samples(
+    client: Client, sources: list[str], inline: Json, choices: Json, options: Json | None, labels: Path | None = None
+) -> Iterator[Json]:
+    """httpx's arguments for the samples, however they were given. With files, the `choices` go in the query."""
     if bool(sources) + len(inline) != 1:
         raise Failure("give the samples in one way: as files or a dataset's id, by --row, or by --input")
-    if inline:
-        yield as_body(inline)
-    elif len(sources) == 1 and not is_path(sources[0]):
-        yield as_body({"dataset": dataset_id(client, sources[0], options)})
-    else:
-        with as_form(client, [("file", Path(source)) for source in sources], options) as form:
-            yield form
+    if inline or (len(sources) == 1 and not is_path(sources[0])):
+        samples = inline or {"dataset": dataset_id(client, sources[0], labels=labels)}
+        yield as_body(samples | choices | given(options=options)) | {"params": {}}
+        return
+    files = [("file", Path(source)) for source in sources] + ([("labels", labels)] if labels else [])
+    with as_form(client, files, options) as form:
+        yield form | {"params": choices}
 
 
 def _protect_sources(sources: list[str], output: Path | None) -> None:
@@ -38,12 +49,14 @@ def _protect_sources(sources: list[str], output: Path | None) -> None:
 
 def _print_predictions(reply: Json) -> None:
     count = len(reply["predictions"])
-    columns: Json = {"file": reply["files"]} if reply.get("files") else {"row": range(1, count + 1)}
-    columns["prediction"] = reply["predictions"]
-    if "probabilities" in reply:
-        columns["prediction"] = list(map(str, reply["predictions"]))  # a label such as 2024 is no quantity
-        columns["probability"] = [f"{max(map(float, row)):.3f}" for row in reply["probabilities"]]
-    print_table(list(columns), zip(*(column[:_ROWS_ON_A_TERMINAL] for column in columns.values()), strict=True))
+    columns: Json = given(file=reply.get("files"), line=reply.get("lines")) or {"row": range(1, count + 1)}
+    predicted: Json = {"prediction": reply["predictions"]}
+    if odds := reply.get("probabilities") or reply.get("top_probabilities"):
+        predicted["prediction"] = list(map(str, reply["predictions"]))  # a label such as 2024 is no quantity
+        predicted["probability"] = [f"{max(map(float, row)):.3f}" for row in odds[:_ROWS_ON_A_TERMINAL]]
+    sent = {name: ["" if c is None else str(c) for c in cells] for name, cells in reply.get("columns", {}).items()}
+    shown = [*columns.items(), *sent.items(), *predicted.items()]
+    print_table([name for name, _ in shown], zip(*(cells[:_ROWS_ON_A_TERMINAL] for _, cells in shown), strict=True))
     if count > _ROWS_ON_A_TERMINAL:
         say(f"... and {count - _ROWS_ON_A_TERMINAL:,} more; --output FILE.csv writes them all")
 
@@ -54,11 +67,16 @@ def predict(
         list[str] | None,
         typer.Argument(metavar="FILE...", help="A table, images, a folder of them, or a dataset's id."),
     ] = None,
-    row: Annotated[
-        list[str] | None, typer.Option(metavar="JSON", help="A row of a table, as an object. Repeat it for more.")
-    ] = None,
+    row: Rows = None,
     tensor: Annotated[Any, spec_option("A batch of samples, as JSON or a .json file.", None, "--input")] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Write a .csv or .json file.")] = None,
+    include: Annotated[
+        list[str] | None, typer.Option(help="A column to show beside the ids. Repeat it for more.")
+    ] = None,
+    top_k: TopK = None,
+    offset: Offset = None,
+    limit: Limit = None,
+    split: Split = None,
     options: ReadOptions = None,
     url: Url = DEFAULT_URL,
     key: Key = None,
@@ -68,13 +86,15 @@ def predict(
     path, inline = f"jobs/{job_id}/predict", given(rows=row and list(map(json_object, row)), input=tensor)
     with connect(url, key, as_json) as client:
         _protect_sources(sources or [], output)
-        with _samples(client, sources or [], inline, options) as samples:
+        choices = given(include=include or None, top_k=top_k, offset=offset, limit=limit, split=split)
+        with _samples(client, sources or [], inline, choices, options) as samples:
             if output:
-                file_format = "json" if as_json or output.suffix.lower() == ".json" else "csv"
-                client.save(output, "POST", path, params={"format": file_format}, **samples)
+                samples["params"]["format"] = "json" if as_json or output.suffix.lower() == ".json" else "csv"
+                client.save(output, "POST", path, **samples)
                 return
             if not (as_json or sys.stdout.isatty()):
-                table = client.read("POST", path, params={"format": "csv"}, **samples)
+                samples["params"]["format"] = "csv"
+                table = client.read("POST", path, **samples)
                 sys.stdout.buffer.write(harmless(table.decode("utf-8-sig")).encode())
                 return
             reply = client.post(path, **samples)
@@ -85,6 +105,10 @@ def predict(
 def evaluate(
     job_id: JobId,
     data: Annotated[str, typer.Argument(metavar="FILE", help="A file or folder with targets, or a dataset's id.")],
+    top_k: TopK = None,
+    offset: Offset = None,
+    limit: Limit = None,
+    split: Split = None,
     options: ReadOptions = None,
     labels: Labels = None,
     url: Url = DEFAULT_URL,
@@ -92,8 +116,9 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score a job's model on data with targets."""
-    with connect(url, key, as_json) as client:
-        reply = client.post(f"jobs/{job_id}/evaluate", json={"dataset": dataset_id(client, data, options, labels)})
+    choices = given(top_k=top_k, offset=offset, limit=limit, split=split)
+    with connect(url, key, as_json) as client, _samples(client, [data], {}, choices, options, labels) as samples:
+        reply = client.post(f"jobs/{job_id}/evaluate", **samples)
     warn_of(reply)
     if as_json:
         print_json(reply)

@@ -70,5 +70,10 @@ ReadOptions = Annotated[
 ]
 Labels = Annotated[
     Path | None,
-    typer.Option(exists=True, dir_okay=False, help="The labels of an IDX file.", rich_help_panel="Data"),
+    typer.Option(
+        exists=True,
+        dir_okay=False,
+        help="The labels of an IDX file, or a table of the images' labels.",
+        rich_help_panel="Data",
+    ),
 ]

@@ -28,6 +28,8 @@ def _with_rate(optimizer: Any, lr: float) -> Json:
 
 
 def _validation(client: Client, text: str, options: Json | None) -> float | str:
+    if text == "folders":  # the dataset's own split; a folder of that name is ./folders
+        return text
     try:
         return float(text)
     except ValueError:
@@ -49,12 +51,16 @@ def _create(client: Client, request: Json) -> Json:
 def train(
     data: Annotated[
         str | None,
-        typer.Argument(metavar="FILE", help="A file, a folder with a folder of images per class, or a dataset's id."),
+        typer.Argument(
+            metavar="FILE", help="A file, a folder with a folder of images or texts per class, or a dataset's id."
+        ),
     ] = None,
     target: Annotated[str | None, _data("The column to predict.")] = None,
     exclude: Annotated[list[str] | None, _data("A column to leave out. Repeat it for more.")] = None,
     task: Annotated[str | None, _data("classification, regression or language_model.")] = None,
-    validation: Annotated[str | None, _data("A share of the rows, 0 for none, a file or a dataset's id.")] = None,
+    validation: Annotated[
+        str | None, _data("A share of the rows, 0 for none, folders, a file or a dataset's id.")
+    ] = None,
     tokenizer: Annotated[str | None, _data("For text: char or word.")] = None,
     context_length: Annotated[int | None, _data("For text: how many tokens the network reads.")] = None,
     options: ReadOptions = None,

@@ -1,18 +1,32 @@
 """What a column holds, worked out from all of its cells."""
 
+import math
 import re
 from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
+import numpy as np
 import polars as pl
 
 from schemas.base import Notice, brief
 from schemas.datasets import Column, ColumnType, UploadOptions
 from services.datasets.words import has_na_code, kind_of_words, merge_spellings
-from services.readers.cells import Cells, as_text, plain_numbers, sample_of, unread, without_missing
+from services.readers.cells import Cells, as_text, sample_of, unread, without_missing
 from services.readers.dates import TIME_OF_DAY, read_dates
 from services.readers.names import ID_NAME
 from services.readers.numbers import FLAGGED, find_unit, read_numbers
-from services.readers.spelling import BadCell, Convention, Readings, only, stated_convention, usual_convention
+from services.readers.spelling import (
+    BadCell,
+    Convention,
+    Readings,
+    as_dates,
+    as_numbers,
+    as_plain_numbers,
+    only,
+    stated_convention,
+    usual_convention,
+    without_markers,
+)
 from services.readers.table_format import ColumnFormat, missing_words, without_na
 
 _FEW_VALUES = 20
@@ -23,6 +37,8 @@ _DATE_NAME = re.compile(
     r"|[a-z](Date|At$|On$)|^Date[A-Z]"
 )
 _SERIALS, _RECENT_SERIALS = (15_000, 70_000), (36_526, 49_310)  # a spreadsheet's days: 1941 to 2091, and 2000 to 2035
+_CODE = r"^(0[0-9]+|[0-9]{17,})$"  # leading zeros, or more digits than a float holds
+_NUMBER_LIKE = r"^(R\$|[A-Z]{3} )?[^\pL\d]*\d([^-/]|[eE]-|/\pL)*-?$"
 _QUALIFIED = r"^[<>~≈≤≥±] ?[\d.,]+$|^-?[\d.,]+( \S.{0,20}|[^\w\s.,]+)$|^-?\d*[.,]\d+\pL+$"
 
 
@@ -35,17 +51,38 @@ class Typed:
     format: ColumnFormat
     warnings: list[Notice] = field(default_factory=list)
 
-    def describe(self) -> Column:
+    def describe(self, distinct: int) -> Column:
+        """`distinct` counts a missing cell as a value."""
         written, missing = self.format, self.values.null_count()
         return Column(
             name=written.name,
             type=self.type,
             missing=missing,
-            distinct=self.values.n_unique() - bool(missing),
+            distinct=distinct - bool(missing),
             decimal="," if written.convention == "," and written.separators else None,
             unit=written.unit or None,
             day_first={"day": True, "month": False}.get(written.convention or ""),
         )
+
+
+class _Extent(NamedTuple):
+    low: float
+    high: float
+    is_whole: bool
+
+    @classmethod
+    def of(cls, values: pl.Series) -> Self:
+        numbers = (values.drop_nulls() if values.has_nulls() else values).to_numpy()
+        if not len(numbers):
+            return cls(math.nan, math.nan, False)
+        return cls(
+            float(numbers.min()),
+            float(numbers.max()),
+            numbers[0].is_integer() and bool((numbers == np.floor(numbers)).all()),
+        )
+
+    def is_within(self, low: float, high: float) -> bool:
+        return low <= self.low and self.high <= high
 
 
 def _may_be_dates(sample: pl.Series) -> bool:
@@ -68,6 +105,7 @@ class ColumnReader:
         self.name, self._stated, self._options = name, stated, options
         self._missing, self._written, self._unit = missing_words(options), cells.values, ""
         self._cells = Cells(without_missing(cells.values, self._missing), cells.numbers)
+        self._may_be_flagged = False
         self.readings: Readings | None = None
 
     @property
@@ -80,7 +118,7 @@ class ColumnReader:
         if stated == "number" or (stated is None and not is_date):
             self.readings = self._numbers()
         if stated == "date" or (stated is None and (is_date or self._looks_dated())):
-            dates = Readings.of_dates(self._cells, ())
+            dates = as_dates(self._cells)
             is_rival = self.readings is not None
             if not is_rival or unread(dates.cells, dates.either).is_empty():
                 self.readings = self._accept(dates)
@@ -88,33 +126,32 @@ class ColumnReader:
     def _looks_dated(self) -> bool:
         if self.readings is None:
             return self.cells.dtype == pl.String and _may_be_dates(sample_of(self.cells))
-        numbers = self.readings.either.drop_nulls()
-        if self._unit or ID_NAME.search(self.name) or not (numbers.head(20) > _SERIALS[0]).all():
+        if self._unit or ID_NAME.search(self.name) or (self.readings.either[0] or math.inf) < _SERIALS[0]:
             return False
-        is_whole = bool((numbers == numbers.floor()).all())
-        if is_whole and numbers.is_between(1900_01_01, 2100_12_31).all():
+        extent = _Extent.of(self.readings.either)
+        if extent.is_whole and extent.is_within(1900_01_01, 2100_12_31):
             return True
-        is_monthly = is_whole and numbers.is_between(1900_01, 2100_12).all()
-        return bool(_DATE_NAME.search(self.name) and (is_monthly or numbers.is_between(*_SERIALS).all()))
+        is_monthly = extent.is_whole and extent.is_within(1900_01, 2100_12)
+        return bool(_DATE_NAME.search(self.name)) and (is_monthly or extent.is_within(*_SERIALS))
 
     def _numbers(self) -> Readings | None:
-        cells = self.cells
-        if cells.dtype != pl.String:
-            return self._accept(Readings.of_numbers(self._cells, ()))
-        sample = sample_of(cells)
-        if not self._stated:
-            has_no_digits = len(sample) and sample.str.contains(r"\d").sum() < len(sample) / 10
-            # Leading zeros and more digits than a float holds make codes, not quantities.
-            if has_no_digits or cells.str.contains(r"^(0[0-9]+|[0-9]{17,})$").any():
-                return None
-        suffixes = True
-        if plain_numbers(cells).null_count() > cells.null_count():
-            self._unit, suffixes = find_unit(sample), bool(self._stated) or _has_suffixes(sample)
-            has_numbers = any(numbers.count() for numbers in read_numbers(sample, self._unit, suffixes).values())
-            are_all_flagged = sample.str.contains(r"\d ?\pL+$").all() and sample.str.contains(FLAGGED).any()
-            if not self._stated and (not (has_numbers or len(sample) <= 3) or (are_all_flagged and not self._unit)):
-                return None
-        return self._accept(Readings.of_numbers(self._cells, (), self._unit, suffixes))
+        cells, is_guess = self.cells, self._stated is None and self.cells.dtype == pl.String
+        if is_guess and cells.str.contains(_CODE).any():
+            return None
+        if plain := as_plain_numbers(self._cells):
+            return self._accept(plain)
+        sample = sample_of(as_text(cells))
+        if is_guess and sample.str.contains(_NUMBER_LIKE).sum() < len(sample) / 10:
+            return None
+        self._unit, suffixes = find_unit(sample), not is_guess or _has_suffixes(sample)
+        has_numbers = any(numbers.count() for numbers in read_numbers(sample, self._unit, suffixes).values())
+        are_all_flagged = (
+            not self._unit and sample.str.contains(r"\d ?\pL+$").all() and sample.str.contains(FLAGGED).any()
+        )
+        if is_guess and (are_all_flagged or not (has_numbers or len(sample) <= 3)):
+            return None
+        self._may_be_flagged = True
+        return self._accept(as_numbers(self._cells, self._unit, suffixes))
 
     def _accept(self, readings: Readings) -> Readings | None:
         """Keep a reading that took every cell. A few cells among many that were read are mistakes, and are named."""
@@ -148,65 +185,52 @@ class ColumnReader:
             chosen.append(convention)
             return convention
 
-        values = readings.settled(choose, self._missing)
+        values = without_markers(readings.settled(choose), self._missing)
         convention = only(readings.shown) or next(iter(chosen), None) or stated or only(shown)
-        is_id = not self._stated and readings.type == "number" and self._identifies(values, may_number_rows)
-        written = self._format(readings, values, convention, is_id)
-        return Typed("id" if is_id else readings.type, values, written, self._warnings(readings, is_id))
-
-    def _format(
-        self, readings: Readings, values: pl.Series, convention: Convention | None, is_id: bool
-    ) -> ColumnFormat:
-        text, is_number = readings.cells, readings.type == "number"
-        if is_number and self._cells.numbers is not None:
-            text = text.filter(self._cells.numbers.is_null())
-        marks = ".," if is_number else "./- "
-        return ColumnFormat(
+        written = ColumnFormat(
             name=self.name,
             type=readings.type,
-            is_id=is_id,
-            convention=convention or ("." if is_number else None),
+            convention=convention,
             is_mixed=len(readings.shown) > 1,
-            separators="".join(
-                m for m in marks if text.dtype == pl.String and text.str.contains(m, literal=True).any()
-            ),
-            unit=self._unit * is_number,
-            is_whole=is_number and bool((values == values.floor()).all()),
-            is_large=is_number and bool((values.abs() >= 1000).any()),
-            is_binary=is_number and bool(((values == 0) | (values == 1)).all()),
+            separators=readings.separators,
         )
+        if readings.type == "date":
+            return Typed("date", values, written, self._warnings(readings, may_be_dates=False))
 
-    def _warnings(self, readings: Readings, is_id: bool) -> list[Notice]:
+        extent = _Extent.of(values)
+        written.convention, written.unit = convention or ".", self._unit
+        written.is_whole, written.is_large = extent.is_whole, max(-extent.low, extent.high) >= 1000
+        written.is_binary = extent.is_whole and extent.is_within(0, 1)
+        written.is_id = self._identifies(extent, values, may_number_rows)
+        may_be_dates = (
+            extent.is_whole and extent.is_within(*_RECENT_SERIALS) and len(values) >= 10 and not written.is_id
+        )
+        return Typed("id" if written.is_id else "number", values, written, self._warnings(readings, may_be_dates))
+
+    def _warnings(self, readings: Readings, may_be_dates: bool) -> list[Notice]:
         warnings, name = [], brief(self.name)
         if len(readings.shown) > 1:
             ways = "both decimal marks" if readings.type == "number" else "both orders of day and month"
             detail = f"the column {name} has {ways}, so each cell was read in the way that it can be"
             warnings.append(Notice(code="mixed_spellings", detail=detail))
-        values = readings.either.drop_nulls()
-        may_be_dates = readings.type == "number" and not (self._stated or self._unit or is_id) and len(values) >= 10
-        if may_be_dates and values.is_between(*_RECENT_SERIALS).all() and (values == values.floor()).all():
+        if may_be_dates and not (self._stated or self._unit):
             detail = f"{name} was read as numbers, but they may be a spreadsheet's dates; if so, say that in `types`"
             warnings.append(Notice(code="may_be_dates", detail=detail))
-        if readings.type == "number" and readings.cells.dtype == pl.String:
+        if self._may_be_flagged and readings.type == "number" and not self._unit[-1:].isalpha():
             flagged = readings.cells.filter(readings.cells.str.contains(FLAGGED) & readings.either.is_not_null())
-            if len(flagged) and not self._unit[-1:].isalpha():
-                detail = (
-                    f"in {name}, {len(flagged):,} numbers were read without their flags, such as {brief(flagged[0])}"
-                )
+            if len(flagged):
+                detail = f"in {name}, flags such as that of {brief(flagged[0])} were dropped: {len(flagged):,} in all"
                 warnings.append(Notice(code="flagged_numbers", detail=detail))
         return warnings
 
-    def _identifies(self, numbers: pl.Series, may_number_rows: bool) -> bool:
+    def _identifies(self, numbers: _Extent, values: pl.Series, may_number_rows: bool) -> bool:
         """Whether numbers only tell rows apart: by the column's name, or since they count the rows."""
-        if ID_NAME.search(self.name):
-            return bool((numbers == numbers.floor()).all()) and numbers.n_unique() > len(numbers) / 2
-        if not may_number_rows or len(numbers) < _FEW_VALUES or numbers.has_nulls():
+        if self._stated or not numbers.is_whole:
             return False
-        in_order = numbers.sort()
-        counts_rows = (
-            in_order[0] in (0, 1, 2) and in_order[-1] < 2 * len(numbers) and (numbers == numbers.floor()).all()
-        )
-        return bool(counts_rows) and numbers.n_unique() == len(numbers)
+        if ID_NAME.search(self.name):
+            return values.n_unique() > len(values) / 2
+        counts_rows = numbers.low in (0, 1, 2) and numbers.high < 2 * len(values) and not values.has_nulls()
+        return may_number_rows and len(values) >= _FEW_VALUES and counts_rows and values.n_unique() == len(values)
 
     def _words(self) -> Typed:
         cells, warnings = as_text(self.cells), []

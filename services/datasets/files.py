@@ -6,6 +6,8 @@ the `original` file, which is read again for a model that needs it in another fo
 """
 
 import shutil
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -56,6 +58,10 @@ def as_dataset(dataset_id: str, name: str, contents: Contents, builtin: bool = F
     return Dataset(id=dataset_id, name=name, builtin=builtin, created_at=datetime.now(UTC), **dict(contents))
 
 
+def numbered(columns: Iterable[pl.Series]) -> pl.DataFrame:
+    return pl.DataFrame({str(position): cells for position, cells in enumerate(columns)})
+
+
 def _save_array(storage: Storage, key: str, array: Array) -> None:
     dtype = torch_ready(array.dtype)
     with storage.write(key) as file:
@@ -65,8 +71,7 @@ def _save_array(storage: Storage, key: str, array: Array) -> None:
             file.write(np.ascontiguousarray(block, dtype).tobytes())
 
 
-def save_upload(storage: Storage, dataset_id: str, upload: Upload) -> None:
-    folder, data = dataset_folder(dataset_id), upload.data
+def _save_data(storage: Storage, folder: str, data: Samples | Table | str) -> None:
     if isinstance(data, Samples):
         for name, array in (("x", data.x), ("y", data.y)):
             if array is not None:
@@ -75,15 +80,24 @@ def save_upload(storage: Storage, dataset_id: str, upload: Upload) -> None:
         with storage.write(f"{folder}/text.txt") as file:
             file.write(data.encode(errors="replace"))
     else:
-        numbered = pl.DataFrame({str(i): cells for i, cells in enumerate(data.values())})
         with storage.write(f"{folder}/table.parquet") as file:
-            numbered.write_parquet(file, compression="lz4")
+            numbered(data.values()).write_parquet(file, compression="lz4")
+
+
+def _save_provenance(storage: Storage, folder: str, upload: Upload) -> None:
     if upload.manifest:
         with storage.write(f"{folder}/manifest.json") as file:
             file.write(upload.manifest.model_dump_json(exclude_defaults=True).encode())
     if upload.original:
         with storage.write(f"{folder}/original") as file, upload.original.open() as original:
             shutil.copyfileobj(original, file, MIB)
+
+
+def save_upload(storage: Storage, dataset_id: str, upload: Upload) -> None:
+    with ThreadPoolExecutor(1) as beside:  # copying and syncing the original waits on the disk, not the processor
+        copy = beside.submit(_save_provenance, storage, dataset_folder(dataset_id), upload)
+        _save_data(storage, dataset_folder(dataset_id), upload.data)
+        copy.result()
 
 
 @dataclass(frozen=True)

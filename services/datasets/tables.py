@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
+import polars as pl
+
 from schemas.datasets import ColumnType, Contents, UploadOptions
 from schemas.errors import InvalidInput, json_pointer
 from services.datasets.columns import ColumnReader, Typed
-from services.datasets.files import Manifest, Source, Upload
+from services.datasets.files import Manifest, Source, Upload, numbered
 from services.readers.cells import as_text
 from services.readers.documents import LABEL_COLUMN
 from services.readers.grid import RawTable
@@ -64,10 +66,11 @@ def describe_table(table: RawTable, options: UploadOptions) -> Upload:
     found = reading.model_dump(include={"encoding", "delimiter", "header", "sheet"})
     found |= {"kind": "table"} if reading.format == "delimited" else {}
     shown = (as_text(column.values.head(_PREVIEW_ROWS)).str.head(_PREVIEW_CHARACTERS) for column in columns)
+    distinct = numbered([column.values for column in columns]).select(pl.all().n_unique()).row(0)  # on all cores
     contents = Contents(
         kind="table",
         rows=len(table.lines),
-        columns=[column.describe() for column in columns],
+        columns=list(map(Typed.describe, columns, distinct)),
         preview=list(map(list, zip(*shown, strict=True))),
         target=LABEL_COLUMN if are_documents and LABEL_COLUMN in table.columns else None,
         skipped_rows=table.skipped_rows,

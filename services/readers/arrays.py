@@ -1,9 +1,12 @@
-"""NPZ, NPY and IDX files. All are unpacked to unnamed temporary files and mapped, so memory stays flat."""
+"""NPZ, NPY and IDX files. All are mapped into memory, so its use stays flat."""
 
+import io
 import math
+import os
 import struct
 import tempfile
 import zipfile
+from contextlib import ExitStack
 from pathlib import PurePosixPath
 from typing import IO, Any, Literal
 
@@ -40,23 +43,26 @@ def read_arrays(file: File, labels: File | None, limits: Limits) -> Samples:
     return Samples(x[:, np.newaxis] if x.ndim == 3 and start == b"\0\0" else x, y)  # IDX omits the channel of grey
 
 
-def _unpack(stream: IO[bytes], dtype: np.dtype[Any], shape: tuple[int, ...], order: Literal["C", "F"]) -> Array:
+def _mapped(stream: IO[bytes], dtype: np.dtype[Any], shape: tuple[int, ...], order: Literal["C", "F"]) -> Array:
     """Map the rest of a stream as an array, which it must fill exactly."""
     if not 0 < len(shape) <= MAX_RANK or min(shape) < 1 or not dtype.itemsize:
         raise InvalidInput(
             f"an array has shape {brief(list(shape))}; it needs 1 to {MAX_RANK} axes, none of them empty"
         )
     size = math.prod(shape) * dtype.itemsize
-    with tempfile.TemporaryFile() as scratch:
-        while scratch.tell() <= size and (chunk := stream.read(MIB)):
-            scratch.write(chunk)
-        if scratch.tell() != size:
-            found = "more" if scratch.tell() > size else f"only {scratch.tell():,}"
+    with ExitStack() as stack:
+        if not isinstance(file := stream, io.BufferedReader):  # a member of a zip can't be mapped where it is
+            file = stack.enter_context(tempfile.TemporaryFile())
+            while file.tell() <= size and (chunk := stream.read(MIB)):
+                file.write(chunk)
+            file.seek(0)
+        start = file.tell()
+        if (length := file.seek(0, os.SEEK_END) - start) != size:
+            found = "more" if length > size else f"only {length:,}"
             raise InvalidInput(
                 f"the header promises {size:,} bytes for shape {list(shape)}, but {found} follow; send it again"
             )
-        scratch.flush()
-        return np.memmap(scratch, dtype, "r", shape=shape, order=order)
+        return np.memmap(file, dtype, "r", start, shape, order)
 
 
 def _read_idx(stream: IO[bytes], limits: Limits, unpacked: int) -> Array:
@@ -71,7 +77,7 @@ def _read_idx(stream: IO[bytes], limits: Limits, unpacked: int) -> Array:
         )
     dtype, shape = np.dtype(_IDX_DTYPES[magic[2]]), struct.unpack(f">{magic[3]}I", stream.read(4 * magic[3]))
     limits.check("max_dataset_bytes", unpacked + math.prod(shape[:MAX_RANK]) * dtype.itemsize)
-    return _unpack(stream, dtype, shape, "C")
+    return _mapped(stream, dtype, shape, "C")
 
 
 def _read_npz(file: IO[bytes], limits: Limits) -> Samples:
@@ -101,4 +107,4 @@ def _read_npy(stream: IO[bytes], name: str) -> Array:
         raise InvalidInput(
             f"{brief(name)} has dtype {brief(str(dtype))}; convert it with .astype(float) or .astype(str)"
         )
-    return _unpack(stream, dtype, shape, "F" if fortran_order else "C")
+    return _mapped(stream, dtype, shape, "F" if fortran_order else "C")

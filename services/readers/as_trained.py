@@ -16,7 +16,18 @@ from services.readers.cells import NO, YES, Cells, Table, as_text, unread, witho
 from services.readers.grid import RawTable
 from services.readers.names import find_columns
 from services.readers.numbers import CURRENCY, find_unit
-from services.readers.spelling import BadCell, Convention, Readings, only, stated_convention, usual_convention
+from services.readers.spelling import (
+    BadCell,
+    Convention,
+    Readings,
+    as_dates,
+    as_numbers,
+    as_plain_numbers,
+    only,
+    stated_convention,
+    usual_convention,
+    without_markers,
+)
 from services.readers.table_format import ColumnFormat, TableFormat, without_na
 
 _AS_DIGITS = dict.fromkeys(YES, "1") | dict.fromkeys(NO, "0")
@@ -72,7 +83,7 @@ class TrainedReader:
             return as_text(without_missing(self._table.columns[key].values, missing))
         readings = self._both_ways(name)
         try:
-            values = readings.settled(partial(self._choose, column), self._missing)
+            values = without_markers(readings.settled(partial(self._choose, column)), self._missing)
             left = unread(readings.cells, readings.either)
             if len(left) and is_quantity:
                 raise BadCell(left[0], f"which is not a {column.type}; correct it, or leave it empty")
@@ -83,21 +94,24 @@ class TrainedReader:
     def _both_ways(self, name: str) -> Readings:
         if name not in self._readings:
             column, key = self._present[name]
-            cells, is_date = self._table.columns[key], column.type == "date"
-            self._readings[name] = Readings.of_dates(cells, self._missing) if is_date else self._numbers(column, cells)
+            written = self._table.columns[key]
+            cells = Cells(without_missing(written.values, self._missing), written.numbers)
+            self._readings[name] = as_dates(cells) if column.type == "date" else self._numbers(column, cells)
         return self._readings[name]
 
     def _numbers(self, column: ColumnFormat, cells: Cells) -> Readings:
+        if plain := as_plain_numbers(cells):
+            return plain
         if column.is_binary and cells.values.dtype == pl.String:
             digits = cells.values.str.to_lowercase().replace_strict(_AS_DIGITS, default=None)
             cells = Cells(digits.fill_null(cells.values), cells.numbers)
-        readings = Readings.of_numbers(cells, self._missing, column.unit)
+        readings = as_numbers(cells, column.unit)
         if column.unit or (left := unread(readings.cells, readings.either)).is_empty():
             return readings
         sign = find_unit(
             readings.cells.gather(left)
         )  # a currency is only formatting; any other unit may change a value
-        return Readings.of_numbers(cells, self._missing, sign) if re.fullmatch(CURRENCY, sign) else readings
+        return as_numbers(cells, sign) if re.fullmatch(CURRENCY, sign) else readings
 
     def _shown_by(self, quantity: str, convention: Convention | None) -> set[Convention]:
         """What the file shows in its columns of this type: in all, or in those that training read by one convention."""

@@ -77,6 +77,8 @@ def sample_of(cells: pl.Series) -> pl.Series:
 
 def as_text(cells: pl.Series) -> pl.Series:
     """Cells of any type as text, with whole numbers written as such."""
+    if cells.dtype == pl.String:
+        return cells
     text = cells.cast(pl.String)
     if cells.dtype == pl.Datetime:
         return text.str.replace(r"( 00:00:00)?\.0+$", "")
@@ -86,7 +88,7 @@ def as_text(cells: pl.Series) -> pl.Series:
 def plain_numbers(cells: pl.Series) -> pl.Series:
     """The cells that are numbers as a program writes them; null for the others."""
     numbers = cells.cast(pl.Float64, strict=False)
-    return null_where(numbers, numbers.is_nan() | (numbers.abs() > LARGEST_NUMBER))
+    return null_where(numbers, ~numbers.is_between(-LARGEST_NUMBER, LARGEST_NUMBER))  # NaN is above them all
 
 
 def numbers_among(words: Sequence[str]) -> list[float]:
@@ -109,8 +111,10 @@ def without_missing(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
 
 def unread(cells: pl.Series, values: pl.Series) -> pl.Series:
     """The positions of the cells that hold something, but gave no value."""
-    if cells.dtype != pl.String or values.null_count() == cells.null_count():
+    if cells.dtype != pl.String or not values.has_nulls():
         return pl.Series(dtype=pl.UInt32)
     positions = (values.is_null() & cells.is_not_null()).arg_true()
+    if positions.is_empty():
+        return positions
     left = without_missing(cells.gather(positions), MISSING)
     return positions.filter(~left.str.contains(NO_VALUE))

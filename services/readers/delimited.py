@@ -1,6 +1,6 @@
 """CSV and its kin, as a grid.
 
-polars splits the lines that have no quotes. Python's `csv` splits the others, since it takes padded and stray quotes.
+polars splits the rows in which every delimiter ends a cell. Python's `csv` splits the others, padded quotes and all.
 """
 
 import numpy as np
@@ -13,6 +13,7 @@ from services.readers.delimiters import ONE_COLUMN, first_rows, head_of, usual_w
 from services.readers.grid import Grid, check_size, counted_lines
 from services.readers.quotes import Records, join_records, split_records
 
+_NUL = "\0"  # which no text holds
 _CELLS_PER_CHUNK = 2**20
 _CHARACTERS_PER_CHUNK = 2**22
 
@@ -28,10 +29,19 @@ def _lines(text: str) -> pl.Series:
 
 def _split(records: pl.Series, delimiter: str) -> pl.Series:
     """A list of cells for each row."""
-    if records.str.contains('"', literal=True).any():
-        rows = split_records(records.to_list(), delimiter)
-        return pl.Series(list(map("\0".join, rows)), dtype=pl.String).str.split("\0")  # no text holds a NUL
-    return (records.str.replace_all("  +", " ") if delimiter == " " else records).str.split(delimiter)
+    if not records.str.contains('"', literal=True).any():
+        return (records.str.replace_all("  +", " ") if delimiter == " " else records).str.split(delimiter)
+    mark = rf"\U{ord(delimiter):08x}"
+    cell = rf'("[^"{mark}]*"|[^"{mark}]+)' + "?" * (delimiter != " ")
+    hard = (~records.str.contains(rf"^{cell}({mark}{cell})*$")).arg_true()
+    cells = records.str.replace_all('"', "", literal=True).str.split(delimiter)
+    if hard.is_empty():
+        return cells
+    rows = split_records(records.gather(hard).to_list(), delimiter)
+    hard_cells = pl.Series(list(map(_NUL.join, rows)), dtype=pl.String).str.split(_NUL)
+    order = np.arange(len(cells))
+    order[hard] = len(cells) + np.arange(len(hard))
+    return cells.append(hard_cells).gather(order)
 
 
 def _as_frame(rows: pl.Series, width: int) -> pl.DataFrame:

@@ -12,7 +12,7 @@ from services.readers.table_format import Expected
 ONE_COLUMN = "\x1f"  # a delimiter that splits nothing
 
 _DELIMITERS = "\t;|,"  # on a tie the comma loses, since it also stands within numbers
-_HEAD_ROWS, _HEAD_CHARACTERS = 200, 2**20
+_HEAD_ROWS, _HEAD_LINES, _HEAD_CHARACTERS = 200, 600, 2**20
 _NUMBER = re.compile(r"[-+]?[.,]?\d([\d.,]*\d)?\.?([eE][-+]?\d+)?")
 
 
@@ -22,8 +22,12 @@ class Found(NamedTuple):
 
 
 def head_of(text: str) -> str:
-    head = text[:_HEAD_CHARACTERS]
-    return head if len(head) == len(text) else head[: head.rfind("\n") + 1] or text.partition("\n")[0]
+    """The first whole lines."""
+    end = 0
+    for _ in range(_HEAD_LINES):
+        if (end := text.find("\n", end) + 1 or len(text)) > _HEAD_CHARACTERS or end == len(text):
+            break
+    return text[:end]
 
 
 def first_rows(head: str, delimiter: str) -> list[list[str]]:
@@ -69,6 +73,8 @@ def _holds_numbers(cells: tuple[str, ...]) -> bool:
 
 def _is_spaced(head: str, rival: Found) -> bool:
     """Whether spaces separate the cells. Prose has spaces too, so some columns must hold numbers."""
+    if not re.search(r"\d[ \t]+[-+.\d]", head) and rival.share == 1:
+        return False
     rows = [row for row in first_rows(head, " ") if not row[0].startswith("#")]
     if (width := usual_width(rows)) == 1 or len(rows) < 2:
         return False

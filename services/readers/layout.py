@@ -24,7 +24,7 @@ def _usual_width(grid: Grid) -> int:
 
 
 def _without_decoration(grid: Grid, counts: pl.Series, is_spaced: bool) -> Grid:
-    """Drop the rows that are empty, a rule such as ----- or Markdown's ```, or a comment. `counts` are each row's filled cells."""
+    """Drop empty rows, rules such as -----, Markdown's fences, and comments. `counts` are each row's filled cells."""
     cells, first = grid.cells, grid.cells.to_series(0)
     found = counts == 0
     maybe_rules = first.str.contains("^:?[-=_]{3,}:?$").arg_true()

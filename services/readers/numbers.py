@@ -19,6 +19,7 @@ FLAGGED = rf"\d(?:{_FOOTNOTE}|{_SUPERSCRIPT}|{_FLAG})$"
 
 _SIGN = rf"^[-−+(]*({CURRENCY})\s?[-−\d.]|\d(?: ?(?:{_SUFFIX}))?\s?([$€£¥₹₩₽%元]|°[CF]?)\)?$"
 _MEASURE = r"^[-−+]?[\d.,'’ ]*\d( ?(?:\pL[\pL/]{0,7}|[kcm]?m[23]|ft[23]))$"
+POINT_IS_DECIMAL = r"\.(\d{0,2}|\d{4,})$|^[-+]?(0\d*|\d{4,})?\.|\..*[eE]"  # among plain numbers
 _POINT_MAY_GROUP = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
 
 

@@ -45,6 +45,10 @@ class _Dialect:
         """Whether a line is a whole row when its quotes are plain text."""
         return line.count(self.delimiter) + 1 == self.width
 
+    def has_tidy_cells(self, line: str) -> bool:
+        """Prose has a space after its commas, and a cell's last line may hold nothing but the closing quote."""
+        return not line.startswith('"' + self.delimiter) and f"{self.delimiter} " not in line
+
     def shape(self, line: str) -> list[bool]:
         return [cell[:1].isdigit() for cell in line.split(self.delimiter)]
 
@@ -90,7 +94,7 @@ def join_records(text: pl.Series, delimiter: str, width: int, quotes_are_rare: b
             last = _closing_line(lines, at, dialect)
             spanned = lines[at : (last or at + 1) + 1]
             are_rows = all(dialect.is_full(other) for other in spanned if last or other)
-            are_alike = last is not None and are_rows and width > 1
+            are_alike = last is not None and are_rows and width > 1 and all(map(dialect.has_tidy_cells, spanned))
             are_alike = are_alike and all(dialect.shape(other) == dialect.shape(line) for other in spanned)
             doubtful += [at + 1] * are_alike
             if quotes_are_rare and are_rows and (last is None or are_alike):

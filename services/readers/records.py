@@ -62,7 +62,7 @@ def _parquet_cells(column: pl.Series) -> Cells | None:
 def read_parquet(file: IO[bytes], limits: Limits) -> tuple[Columns, pl.Series]:
     """The columns, and each row's place."""
     try:
-        stored = pl.scan_parquet(file.read())
+        stored = pl.scan_parquet(file)
         check_size(stored.select(pl.len()).collect().item(), len(stored.collect_schema()), limits)
         frame = stored.collect()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:

@@ -7,20 +7,21 @@ a convention to be chosen for it, and is refused if none can be.
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
 import polars as pl
 
 from schemas.datasets import UploadOptions
-from services.readers.cells import Cells, as_text, null_where, plain_numbers, without_missing
+from services.readers.cells import Cells, as_text, null_where, plain_numbers
 from services.readers.dates import DateOrder, read_dates
-from services.readers.numbers import DecimalMark, read_numbers
+from services.readers.numbers import POINT_IS_DECIMAL, DecimalMark, read_numbers
 
 Convention = DecimalMark | DateOrder
 Quantity = Literal["number", "date"]
+Choose = Callable[[str], Convention | None]
 
+_GLANCE = 1000
 _QUESTIONS = {
     "number": 'which may be thousands or a fraction; set `decimal` to "." or ","',
     "date": "which may start with the day or the month; set `day_first`",
@@ -36,68 +37,98 @@ class BadCell(ValueError):
         self.row, self.fault = row, fault
 
 
-@dataclass(frozen=True)
 class Readings:
-    """A column, read under both conventions."""
+    """A column of text, read under both conventions."""
 
-    type: Quantity
-    cells: pl.Series
-    by_convention: Mapping[Any, pl.Series]
-
-    @classmethod
-    def of_numbers(cls, cells: Cells, missing: Sequence[str], unit: str = "", suffixes: bool = True) -> "Readings":
-        values = without_missing(cells.values, missing)
-        if values.dtype.is_numeric():
-            return cls("number", values, dict.fromkeys(".,", plain_numbers(values)))
-        values = as_text(values)
-        if cells.numbers is None:
-            return cls("number", values, read_numbers(values, unit, suffixes))
-        stored = null_where(plain_numbers(cells.numbers), values.is_null())
-        by_mark = read_numbers(null_where(values, stored.is_not_null()), unit, suffixes)
-        return cls("number", values, {mark: stored.fill_null(numbers) for mark, numbers in by_mark.items()})
-
-    @classmethod
-    def of_dates(cls, cells: Cells, missing: Sequence[str]) -> "Readings":
-        if cells.values.dtype == pl.Datetime:
-            return cls("date", cells.values, dict.fromkeys(("day", "month"), cells.values))
-        text = as_text(without_missing(cells.values, missing))
-        return cls("date", text, read_dates(text))
-
-    @cached_property
-    def either(self) -> pl.Series:
-        """Each cell's value, under the first convention that can read it."""
-        first, second = self.by_convention.values()
-        return first.fill_null(second) if first.has_nulls() and first is not second else first
-
-    @cached_property
-    def ambiguous(self) -> pl.Series:
-        """The positions of the cells that have two values."""
-        first, second = self.by_convention.values()
-        return pl.Series(dtype=pl.UInt32) if first is second else (first != second).arg_true()
+    def __init__(self, quantity: Quantity, cells: pl.Series, by_convention: Mapping[Any, pl.Series]) -> None:
+        self.type, self.cells, self._by_convention = quantity, cells, by_convention
+        first, second = by_convention.values()
+        self.either = first.fill_null(second) if first.has_nulls() else first  # by the first that can read each cell
 
     @cached_property
     def shown(self) -> set[Convention]:
         """The conventions that some cell can only be read by."""
-        first, second = self.by_convention
+        (first, by_first), (second, by_second) = self._by_convention.items()
         unreadable = self.either.null_count()
-        pairs = (first, second), (second, first)
-        return {shown for shown, other in pairs if self.by_convention[other].null_count() > unreadable}
+        return {shown for shown, other in ((first, by_second), (second, by_first)) if other.null_count() > unreadable}
 
-    def settled(self, choose: Callable[[str], Convention | None], missing: Sequence[str]) -> pl.Series:
+    @cached_property
+    def separators(self) -> str:
+        """Those that stand between the digits of any cell."""
+        marks = ".," if self.type == "number" else "./- "
+        return "".join(mark for mark in marks if self.cells.str.contains(mark, literal=True).any())
+
+    def settled(self, choose: Choose) -> pl.Series:
         """The values. `choose` gives the convention of the ambiguous cells that have a separator, if it can."""
-        values, convention = self.either, None
-        if len(self.ambiguous):
-            separators = self.cells.gather(self.ambiguous).str.normalize("NFKC").str.extract(r"\d(\D)")
-            for separator in separators.unique(maintain_order=True):
-                rows = self.ambiguous.filter(separators == separator)
-                if (convention := choose(separator)) is None:
-                    raise BadCell(rows[0], _QUESTIONS[self.type])
-                values = values.clone().scatter(rows, self.by_convention[convention].gather(rows))
-        if self.type == "number" and (listed := list(filter(_LISTED_NUMBER.fullmatch, missing))):
-            by_mark = read_numbers(pl.Series(listed).str.strip_chars())
-            markers = by_mark["."].fill_null(by_mark[","])
-            values = null_where(values, values.is_in(markers.drop_nulls().to_list()))
+        values, (first, second) = self.either, self._by_convention.values()
+        if first is second or (ambiguous := (first != second).arg_true()).is_empty():
+            return values
+        separators = self.cells.gather(ambiguous).str.normalize("NFKC").str.extract(r"\d(\D)")
+        for separator in separators.unique(maintain_order=True):
+            rows = ambiguous.filter(separators == separator)
+            if (convention := choose(separator)) is None:
+                raise BadCell(rows[0], _QUESTIONS[self.type])
+            values = values.clone().scatter(rows, self._by_convention[convention].gather(rows))
         return values
+
+
+class _Stored(Readings):
+    """A column that its format stores as numbers or dates, so that nothing is open."""
+
+    def __init__(self, quantity: Quantity, values: pl.Series) -> None:
+        self.type, self.cells, self.either, self.shown, self.separators = quantity, values, values, set(), ""
+
+    def settled(self, choose: Choose) -> pl.Series:
+        return self.either
+
+
+class _PlainNumbers(Readings):
+    """Numbers as a program writes them. That is the commonest column, and it seldom needs a second reading."""
+
+    def __init__(self, text: pl.Series, numbers: pl.Series) -> None:
+        self.type, self.cells, self.either = "number", text, numbers
+        parts = (text.head(_GLANCE), text) if len(text) > _GLANCE else (text,)
+        self.shown = {"."} if any(part.str.contains(POINT_IS_DECIMAL).any() for part in parts) else set()
+        self.separators = "." if self.shown or text.str.contains(".", literal=True).any() else ""
+
+    def settled(self, choose: Choose) -> pl.Series:
+        if not self.separators or choose(".") == ".":
+            return self.either
+        return Readings("number", self.cells, read_numbers(self.cells)).settled(choose)
+
+
+def as_plain_numbers(cells: Cells) -> Readings | None:
+    """The readings of a column that has nothing but plain numbers, if it is one."""
+    if cells.values.dtype.is_numeric():
+        return _Stored("number", plain_numbers(cells.values))
+    if cells.values.dtype != pl.String or cells.numbers is not None:
+        return None
+    numbers = plain_numbers(cells.values)
+    return _PlainNumbers(cells.values, numbers) if numbers.null_count() == cells.values.null_count() else None
+
+
+def as_numbers(cells: Cells, unit: str = "", suffixes: bool = True) -> Readings:
+    text = as_text(cells.values)
+    if cells.numbers is None:
+        return Readings("number", text, read_numbers(text, unit, suffixes))
+    stored = null_where(plain_numbers(cells.numbers), text.is_null())
+    text = null_where(text, stored.is_not_null())
+    by_mark = read_numbers(text, unit, suffixes)
+    return Readings("number", text, {mark: stored.fill_null(numbers) for mark, numbers in by_mark.items()})
+
+
+def as_dates(cells: Cells) -> Readings:
+    if cells.values.dtype == pl.Datetime:
+        return _Stored("date", cells.values)
+    return Readings("date", text := as_text(cells.values), read_dates(text))
+
+
+def without_markers(values: pl.Series, missing: Sequence[str]) -> pl.Series:
+    """Numbers with null for those that stand for a missing value, however the file and the list spell them."""
+    if not values.dtype.is_numeric() or not (listed := list(filter(_LISTED_NUMBER.fullmatch, missing))):
+        return values
+    markers = as_numbers(Cells(pl.Series(listed).str.strip_chars())).either
+    return null_where(values, values.is_in(markers.drop_nulls().to_list()))
 
 
 def stated_convention(quantity: Quantity, options: UploadOptions) -> Convention | None:

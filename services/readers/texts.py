@@ -34,7 +34,8 @@ def decode_as(data: bytes, encoding: str) -> str:
         before = data[: getattr(error, "start", 0)].decode("latin-1" if "16" not in encoding else encoding, "replace")
         line = before.count("\n") + 1
         reason = f"line {line:,}: {getattr(error, 'reason', error)}"
-        raise InvalidInput(f"the file is not {encoding} ({reason}); name its `encoding`", "/file") from None
+        way_out = "name its `encoding` or, if it is no text, send a table, an archive of images, NPZ or IDX"
+        raise InvalidInput(f"the file is not text in {encoding} ({reason}); {way_out}", "/file") from None
     except (LookupError, ValueError):
         raise InvalidInput(f"{brief(encoding)} is no encoding; use one such as cp1251", "/options/encoding") from None
 
@@ -54,12 +55,7 @@ def guess_warnings(text: str, encoding: str, subject: str = "the file is") -> li
 def decode(data: bytes, stated: str | None, remembered: str | None = None) -> Decoded:
     """`remembered` is the encoding of a model's training file. If it is a legacy one, it takes the place of a guess."""
     legacy = None if remembered is None or codecs.lookup(remembered).name.startswith("utf") else remembered
-    if (encoding := stated or guess_encoding(data, UNICODE if legacy else ENCODINGS) or legacy) is None:
-        raise InvalidInput(
-            f"the file starts with {data[:8]!r}, and is not text in UTF-8, UTF-16, GBK or Windows-1252. Name its "
-            "`encoding`, or send a table, an archive of images, NPZ or IDX",
-            "/file",
-        )
+    encoding = stated or guess_encoding(data, UNICODE if legacy else ENCODINGS) or legacy or "utf-8"
     text = decode_as(data, encoding)
     if "\0" in text:
         raise InvalidInput("the file holds NUL bytes, so it is damaged or not text; save it again", "/file")

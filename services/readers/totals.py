@@ -1,6 +1,8 @@
 """The rows that sum up others. They are known by their arithmetic, so their label may be in any language, or absent."""
 
 import math
+import re
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,11 +13,14 @@ from services.readers.grid import Grid
 from services.readers.headers import is_value
 from services.readers.numbers import read_numbers
 
-_TOTAL = (
-    r"(?i)\b((sub-?|sous-)?tot(ale?s?|aal|alt|aux|ais)|sum(me|ma?|a)?|(ins)?gesamt(summe)?|zwischensumme|som(m?a|me)?"
-    r"|razem|celkem|toplam|итого|всего)\b|合计|总计|小计|合計|總計|합계"
+_WORDS = (
+    r"(sub-?|sous-)?tot(ale?s?|aal|alt|aux|ais)|sum(me|ma?|a)?|(ins)?gesamt(summe)?|zwischensumme|som(m?a|me)?"
+    r"|razem|celkem|toplam|итого|всего"
 )
+_TOTAL = rf"(?i)(^|[ (-])({_WORDS})($|[ :()])|^.{{0,4}}(合计|总计|小计|合計|總計|합계)[:\uff1a]?$"
+_ONLY_TOTAL = re.compile(rf"(?i)(grand )?({_WORDS}|合计|总计|合計|總計|합계)[:\uff1a]?")
 _MEAN = r"(?i)^(mean|average|avg\.?|mittelwert|durchschnitt|moyenne|media|média|promedio|平均值?):?$"
+_LONGEST_LABEL = 40  # bytes
 _UNITS = r"\p{Sc}|[%元]|^[A-Z]{3} |\s?\pL{2,}\S*$| \pL$"
 _LABEL_COLUMNS, _MOST_COLUMNS, _SAMPLE_ROWS, _MOST_CLOSING_ROWS = 3, 64, 200, 4
 
@@ -28,8 +33,9 @@ Numbers = NDArray[np.floating[Any]]
 def _numbers(cells: pl.DataFrame) -> Numbers:
     """[rows, columns], with NaN where a cell is no number. It needs only to read a column alike from top to bottom."""
     text = pl.concat([column.alias("") for column in cells])
-    if text.str.contains(r"[^-\d.]").any():
-        text = text.str.replace_all(_UNITS, "").str.strip_chars()
+    if not text.str.contains(r"[^-\d.]|\..*\.").any():
+        return text.cast(pl.Float64, strict=False).to_numpy().reshape(cells.width, -1).T
+    text = text.str.replace_all(_UNITS, "").str.strip_chars()
     by_point, by_comma = (values.to_numpy().reshape(cells.width, -1).T for values in read_numbers(text).values())
     return np.where(np.isnan(by_comma).sum(0) < np.isnan(by_point).sum(0), by_comma, by_point)
 
@@ -83,11 +89,12 @@ def _labelled(cells: pl.DataFrame, pattern: str) -> set[int]:
     """The rows with such a label. One that recurs in complete rows is a category, as in Male, Female and Total."""
     rows: set[int] = set()
     for column in cells[:, :_LABEL_COLUMNS]:
-        if len(found := column.str.contains(pattern).arg_true()):
+        short = column.str.len_bytes().is_between(3, _LONGEST_LABEL).arg_true()
+        if len(short) and len(found := short.filter(column.gather(short).str.contains(pattern))):
             labels = column.gather(found)
             has_gap = cells[found].select(pl.any_horizontal(pl.all().is_null())).to_series()
             is_subtotal = labels.str.contains(r"(?i)^(sub|sous|zwischen|小)")
-            rows |= set(found.filter((labels.is_unique() | has_gap | is_subtotal) & (labels.str.len_chars() < 40)))
+            rows |= set(found.filter(labels.is_unique() | has_gap | is_subtotal))
     return rows
 
 
@@ -95,7 +102,7 @@ def _is_no_data(cells: pl.DataFrame, row: int) -> bool:
     """Whether a labelled row has nothing but its label, or has it in a column of numbers or dates."""
     written = [(column, cell) for column, cell in enumerate(cells.row(row)) if cell]
     above = cells.slice(max(row - 20, 0), min(row, 20))
-    if len(above) < 2 or not pl.Series([written[0][1]]).str.contains(f"(?i)^(grand )?({_TOTAL}):?$")[0]:
+    if len(above) < 2 or not _ONLY_TOTAL.fullmatch(written[0][1]):
         return False
     is_lone = len(written) == 1 and all(sum(map(bool, other)) > 1 for other in above.rows())
     return is_lone or all(map(is_value, above.to_series(written[0][0])))
@@ -103,10 +110,12 @@ def _is_no_data(cells: pl.DataFrame, row: int) -> bool:
 
 def _outsized(cells: pl.DataFrame, row: int) -> list[int]:
     """The columns in which a row might be the sum of many. Only those are worth reading whole."""
-    numbers = _numbers(pl.concat([cells.head(_SAMPLE_ROWS), cells.slice(row, 1)]))
-    with np.errstate(invalid="ignore"):
-        sample, last = np.nan_to_num(numbers[:-1]), np.abs(numbers[-1])
-        return np.flatnonzero(last > np.maximum(np.abs(sample).max(0), 0.999 * np.abs(sample.sum(0)))).tolist()
+    if not (columns := [column for column, cell in enumerate(cells.row(row)) if is_value(cell) and len(cell) > 1]):
+        return []
+    numbers = _numbers(pl.concat([cells.head(_SAMPLE_ROWS), cells.slice(row, 1)])[:, columns])
+    sample, last = np.nan_to_num(numbers[:-1]), np.abs(numbers[-1])
+    is_outsized = last > np.maximum(np.abs(sample).max(0), 0.999 * np.abs(sample.sum(0)))
+    return list(compress(columns, is_outsized))
 
 
 def find_totals(grid: Grid) -> list[int]:

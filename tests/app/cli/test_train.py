@@ -40,9 +40,21 @@ def test_a_table_is_trained_on_and_predicted(modelmath):
     job = modelmath.json("train", "sums.csv", "--target", "=sum", "--exclude", "colour", "--task", "regression")
 
     assert job["spec"]["name"] == "sums.csv"
-    from_file = list(map(float, modelmath("predict", job["id"], "sums.csv").stdout.split()[1:]))
+    from_file = [float(row.split(",")[0]) for row in modelmath("predict", job["id"], "sums.csv").stdout.split()[1:]]
     assert from_file == pytest.approx([i % 9 + 100 for i in range(200)], abs=0.5)
     assert modelmath.json("predict", job["id"], "--row", '{"a": 3.5}')["predictions"] == pytest.approx([from_file[3]])
+
+
+def test_predictions_carry_their_lines_and_the_options_reach_files_and_datasets(modelmath):
+    Path("shop.csv").write_text("order_id,size,kind\n" + "".join(f"A{i},{i % 9},{'ab'[i % 2]}\n" for i in range(50)))
+    job = modelmath.json("train", "shop.csv", "--target", "kind", "--epochs", 1)
+    options = ("--top-k", 0, "--include", "size", "--offset", 10, "--limit", 2)
+
+    for source in ("shop.csv", job["spec"]["dataset"]):
+        header, *rows = modelmath("predict", job["id"], source, *options).stdout.split()
+        assert (header, [row[2:] for row in rows]) == ("prediction,line,order_id,size", ["12,A10,1", "13,A11,2"])
+        assert modelmath.json("evaluate", job["id"], source, "--limit", 7)["rows"] == 7
+    assert "A10" in modelmath.on_a_terminal("predict", job["id"], "shop.csv", *options)
 
 
 def test_a_table_may_come_through_a_pipe(modelmath):

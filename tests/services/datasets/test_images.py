@@ -62,7 +62,7 @@ def test_folders_of_splits_are_no_classes(splits):
     contents, _ = read(zipped(files), "photos.zip")
 
     assert (contents.classes, list(contents.splits.values()), contents.warnings) == (["cat", "dog"], [2, 2], [])
-    with pytest.raises(InvalidInput, match="9.png"):
+    with pytest.raises(InvalidInput, match=r"9\.png"):
         read(zipped(files | {f"{splits[1]}/9.png": FORMS["grey"]}), "photos.zip")
 
 

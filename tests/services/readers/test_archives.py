@@ -45,12 +45,16 @@ def test_a_tar_reads_like_a_zip(mode):
         (["ant/train/1", "bee/train/2", "ant/test/3"], ["ant", "bee", "ant"], {"train": 2, "test": 1}),
         (["train/ant/images/1", "train/bee/images/2", "val/images/3"], ["ant", "bee"], None),
         (["train/train/ant/1", "train/train/bee/2", "test/test/3", "test/test/4"], ["ant", "bee"], None),
-        (["train/ant/1", "train/bee/2", "val/ant/3", "samples/4"], ["ant", "bee", "ant"], {"train": 2, "validation": 1}),
+        (
+            ["train/ant/1", "train/bee/2", "val/ant/3", "samples/4"],
+            ["ant", "bee", "ant"],
+            {"train": 2, "validation": 1},
+        ),
         (["train/1", "car/2", "bus/3"], ["train", "car", "bus"], None),
         (["train/1", "train/2", "test/3"], None, {"train": 2, "test": 1}),
         (["val/ant/1", "test/bee/2"], ["ant", "bee"], None),
     ],
-)  # fmt: skip
+)
 def test_folders_give_classes_and_splits(names, labels, splits):
     files = images(*(f"{name}.png" for name in names))
     contents, _ = read(zipped(files), "images.zip")
@@ -73,16 +77,24 @@ def test_two_levels_that_could_be_the_classes_are_refused_until_one_is_chosen():
 @pytest.mark.parametrize(
     ("files", "labels"),
     [
-        (images("train/1.png", "train/2.png", "test/3.png", labels="file,label\n2.png,bee\n1.png,ant\n"), ["ant", "bee"]),
+        (
+            images("train/1.png", "train/2.png", "test/3.png", labels="file,label\n2.png,bee\n1.png,ant\n"),
+            ["ant", "bee"],
+        ),
         (images("a/1.png", "a/2.png", labels="id;breed\n1;ant\n2;bee\n"), ["ant", "bee"]),
         (images("x.png", "y.png", data="x.png,ant\ny.png,bee\n"), ["ant", "bee"]),
         (images("1.png", "2.png", data=",path,kind\n1,C:\\p\\2.PNG,bee\n2,C:\\p\\1.PNG,ant\n"), ["ant", "bee"]),
         (images("part1/1.png", "part2/2.png", labels="file,kind\n1.png,ant\n2.png,bee\n"), ["ant", "bee"]),
         (images("ant/1.png", "bee/2.png", credits="file,author\n1.png,A\n2.png,B\n"), ["ant", "bee"]),
-        (images("train/1.png", "train/2.png", "test/1.png", train="id,y\n1,0\n2,1\n", sample_submission="id,y\n1,0\n"), [0, 1]),
+        (
+            images(
+                "train/1.png", "train/2.png", "test/1.png", train="id,y\n1,0\n2,1\n", sample_submission="id,y\n1,0\n"
+            ),
+            [0, 1],
+        ),
         (images("1.png", "2.png", "3.png", ages="file,age\n1.png,3.5\n2.png,40\n3.png,7\n"), [3.5, 40, 7]),
     ],
-)  # fmt: skip
+)
 def test_a_table_gives_the_labels(files, labels):
     assert labels_of(files) == labels
 

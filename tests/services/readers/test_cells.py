@@ -59,14 +59,18 @@ def test_numbers_with_other_words_are_refused_rather_than_taken_for_ids(form):
     ("name", "cells", "expected"),
     [
         ("x", [20230101, 20231231], [date(2023, 1, 1), date(2023, 12, 31)]),
-        ("x", ["1970Q1", "1970-Q4", "Q2 1971", "1972 q3"], [date(1970, 1, 1), date(1970, 10, 1), date(1971, 4, 1), date(1972, 7, 1)]),
+        (
+            "x",
+            ["1970Q1", "1970-Q4", "Q2 1971", "1972 q3"],
+            [date(1970, 1, 1), date(1970, 10, 1), date(1971, 4, 1), date(1972, 7, 1)],
+        ),
         ("x", ["2020M01", "2020M11"], [date(2020, 1, 1), date(2020, 11, 1)]),
         ("x", ["03/2024", "11/2023"], [date(2024, 3, 1), date(2023, 11, 1)]),
         ("month", [202301, 202312], [date(2023, 1, 1), date(2023, 12, 1)]),
         ("OrderDate", [45292, 45351], [date(2024, 1, 1), date(2024, 2, 29)]),
         ("x", ["2024-01-05", "2024-01-06", 45292], [date(2024, 1, 5), date(2024, 1, 6), date(2024, 1, 1)]),
     ],
-)  # fmt: skip
+)
 def test_dates_that_look_like_other_things(name, cells, expected):
     assert column(name, cells) == ("date", expected, [])
     if all(isinstance(cell, int) for cell in cells):

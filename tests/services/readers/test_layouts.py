@@ -106,12 +106,18 @@ NUMBERED = dict(zip(["column_1", "column_2", "column_3"], TABLE.values(), strict
         ("# made by a scale on a windy day\n# mass length kind\n1.5 20 a\n2.5 30 b\n3.5 45 a\n", TABLE),
         ("1.5 20 a\n2.5 30 b\n3.5 45 a\n", NUMBERED),
         ("1 38.5 0\n2 ? 1\n1 37.9 0\n", {"column_1": [1, 2, 1], "column_2": [38.5, None, 37.9], "column_3": [0, 1, 0]}),
-        ('1.5  20\t"big ash"\n2.5  30\t"elm"\n', {"column_1": [1.5, 2.5], "column_2": [20, 30], "column_3": ["big ash", "elm"]}),
-        ("mass\tlength\tkind\nr1\t1.5\t20\ta\nr2\t2.5\t30\tb\nr3\t3.5\t45\ta\n", {"column_1": ["r1", "r2", "r3"]} | TABLE),
+        (
+            '1.5  20\t"big ash"\n2.5  30\t"elm"\n',
+            {"column_1": [1.5, 2.5], "column_2": [20, 30], "column_3": ["big ash", "elm"]},
+        ),
+        (
+            "mass\tlength\tkind\nr1\t1.5\t20\ta\nr2\t2.5\t30\tb\nr3\t3.5\t45\ta\n",
+            {"column_1": ["r1", "r2", "r3"]} | TABLE,
+        ),
         ('"mass" "length" "kind"\n"1" 1.5 20 "a"\n"2" 2.5 30 "b"\n"3" 3.5 45 "a"\n', {"column_1": [1, 2, 3]} | TABLE),
         ("# mass,length,kind\n# \n1.5,20,a\n# checked, twice\n2.5,30,b\n3.5,45,a\n", TABLE),
     ],
-)  # fmt: skip
+)
 def test_spaces_row_names_and_comments(content, expected):
     assert values(read(content, "trees.dat")[1]) == expected
 
@@ -137,10 +143,13 @@ def test_spaces_within_the_only_column_split_nothing(heading, cells):
     [
         ('n\ttext\n1\t"never mind\n2\tsee you\n3\ta screen of 15"\n', ['"never mind', "see you", 'a screen of 15"']),
         ('n\ttext\n1\t"two\nlines"\n2\t"a ""b"""\n', ["two\nlines", 'a "b"']),
-        ('n,text\n1,"a 5\\" nail"\n2,"say \\"hi\\", ok"\n3,"C:\\dir\\"\n4,"5\\""\n', ['a 5" nail', 'say "hi", ok', "C:\\dir\\", '5"']),
+        (
+            'n,text\n1,"a 5\\" nail"\n2,"say \\"hi\\", ok"\n3,"C:\\dir\\"\n4,"5\\""\n',
+            ['a 5" nail', 'say "hi", ok', "C:\\dir\\", '5"'],
+        ),
         ('n,text\n1,"yes" it is\n2,a 5" nail\n3, "padded, too" \n', ['"yes" it is', 'a 5" nail', "padded, too"]),
     ],
-)  # fmt: skip
+)
 def test_quotes_as_programs_write_them(content, cells):
     assert values(read(content)[1])["text"] == cells
 
@@ -187,8 +196,9 @@ def test_totals_and_notes_are_no_rows(footer):
 
 
 @pytest.mark.parametrize(
-    "last", ["Total,91,3.5", "Total S.A.,91,3.5", "Sum Ting,590,1", "yew,,", "Old Yew,,", "\nyew,3,4", "Yew: a life,3,4"]
-)  # fmt: skip
+    "last",
+    ["Total,91,3.5", "Total S.A.,91,3.5", "Sum Ting,590,1", "yew,,", "Old Yew,,", "\nyew,3,4", "Yew: a life,3,4"],
+)
 def test_a_last_row_that_only_resembles_one_is_data(last):
     assert read(BODY + last)[0].rows == 5
 

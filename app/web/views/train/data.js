@@ -13,7 +13,7 @@ const SAMPLES = {
   diabetes: "Predict a quantity from ten readings",
 };
 
-function overview({ kind, rows, columns, shape: sizes, classes, characters, skipped_rows }) {
+function overview({ kind, rows, columns, shape: sizes, classes, characters, skipped_rows, splits }) {
   const more = classes?.length - MOST_CLASSES;
   return [
     figures({
@@ -22,6 +22,7 @@ function overview({ kind, rows, columns, shape: sizes, classes, characters, skip
       Characters: characters && whole(characters),
       Shape: sizes && shape(sizes),
       Classes: classes && whole(classes.length),
+      "In the training folder": splits && whole(splits.train),
       Skipped: skipped_rows > 0 && whole(skipped_rows),
     }),
     classes &&

@@ -35,17 +35,20 @@ function oneAnswer({ predictions: [prediction], classes, probabilities }, target
   ];
 }
 
-function manyAnswers({ predictions, classes, probabilities, files }) {
+function manyAnswers({ predictions, classes, probabilities, files, lines, columns: sent = {} }) {
+  const places = Object.entries({ File: files, Line: !files || new Set(files).size < files.length ? lines : null });
+  const keys = [...places.filter(([, cells]) => cells), ...Object.entries(sent)];
+  if (!keys.length) keys.push(["Row", predictions.map((_, index) => index + 1)]);
   const rows = predictions
     .slice(0, MOST_ANSWERS)
     .map((prediction, index) => [
-      files?.[index] ?? whole(index + 1),
+      ...keys.map(([, cells]) => String(cells[index] ?? "")),
       spell(prediction, classes),
       ...(classes ? [percent(Math.max(...probabilities[index]))] : []),
     ]);
-  const columns = [files ? "File" : "Row", "Prediction", ...(classes ? ["Probability"] : [])];
+  const columns = [...keys.map(([name]) => name), "Prediction", ...(classes ? ["Probability"] : [])];
   return [
-    table({ label: "Predictions", columns, rows, numeric: [2] }),
+    table({ label: "Predictions", columns, rows, numeric: [keys.length + 1] }),
     predictions.length > rows.length && h("p.quiet", `The first ${rows.length} of ${whole(predictions.length)}.`),
   ];
 }

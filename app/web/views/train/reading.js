@@ -9,21 +9,23 @@ const OPTIONS = {
   delimited: ["kind", "encoding", "delimiter", "header", ...TABLE],
   workbook: ["sheet", "header", ...TABLE],
   parquet: TABLE,
-  images: ["image_size"],
-  array: [],
+  json: ["kind", "encoding", ...TABLE],
+  documents: ["encoding", "class_level"],
+  images: ["image_size", "skip_broken", "class_level", "label_column", "encoding"],
+  arrays: [],
 };
 const ENDINGS = {
   workbook: /\.(xls\w?|ods)$/i,
   parquet: /\.parquet$/i,
-  images: /\.zip$/i,
-  array: /(\.np[yz]|ubyte(\.gz)?)$/i,
+  json: /\.(nd)?jsonl?$/i,
+  images: /\.(zip|tar|tgz|tar\.\w+)$/i,
+  arrays: /(\.np[yz]|ubyte(\.gz)?)$/i,
 };
 
 /** A file that was refused has only its name to go by. */
 function formatOf(dataset, file) {
-  if (!dataset) return Object.keys(ENDINGS).find((format) => ENDINGS[format].test(file.name)) ?? "delimited";
-  if (dataset.kind !== "table") return dataset.kind;
-  return "delimiter" in dataset.options ? "delimited" : "sheet" in dataset.options ? "workbook" : "parquet";
+  const byName = Object.keys(ENDINGS).find((format) => ENDINGS[format].test(file.name));
+  return dataset?.reading.format ?? byName ?? "delimited";
 }
 
 const list = (typed) => typed.split(",").map((item) => item.trim());
@@ -54,6 +56,9 @@ const CONTROLS = {
   column_names: { label: "Column names", parse: list },
   types: { label: "Types", parse: types, example: "zip: category" },
   image_size: { label: "Image size", parse: size },
+  skip_broken: { label: "Broken images", named: { refuse: false, skip: true } },
+  class_level: { label: "Class", named: { "the file's folder": 1, "the folder above": 2, "two above": 3 } },
+  label_column: { label: "Column of labels" },
 };
 
 export function readingOptions(dataset, upload, onchange) {
@@ -61,7 +66,7 @@ export function readingOptions(dataset, upload, onchange) {
 
   function control(name) {
     const { label, named, parse = String, example } = CONTROLS[name];
-    const found = options[name] === undefined ? dataset?.options[name] : undefined;
+    const found = options[name] === undefined ? (dataset?.options[name] ?? dataset?.reading[name]) : undefined;
     const report = (value) => onchange({ ...upload.options, [name]: value });
     if (!named) {
       const placeholder = found === undefined ? (example ? `e.g. ${example}` : "auto") : `auto: ${spell(found)}`;

@@ -68,7 +68,7 @@ export function plan({ spec, summary, analysis }) {
       Parameters: compact(analysis.parameter_count),
       [`Training ${rows}`]: whole(summary.train_rows),
       [`Validation ${rows}`]: whole(summary.validation_rows),
-      "Without a target": summary.skipped_rows > 0 && whole(summary.skipped_rows),
+      [spec.validation === "folders" ? "Left out" : "Without a target"]: summary.skipped_rows > 0 && whole(summary.skipped_rows),
       Epochs: `${spec.patience ? "up to " : ""}${whole(spec.epochs)}`,
     }),
     h("div.tags", layers, analysis.layers.length > layers.length && "…"),

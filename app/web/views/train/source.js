@@ -19,7 +19,7 @@ export function dataSource({ state, signal, onchoose, onread, onchange }) {
   const [list, notices] = [h("div"), noticeBoard()];
   const zone = dropZone({
     label: "Drop a file, or choose one",
-    hint: "CSV, Excel, Parquet, text, a zip of images, NPZ, or IDX with its labels",
+    hint: "CSV, Excel, Parquet, JSON, text, a zip or tar of images or texts, NPZ, or IDX with its labels",
     area: document,
     signal,
     onfiles(files) {
