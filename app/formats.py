@@ -36,10 +36,11 @@ def refuse_unknown_parameters(request: Request, known: Collection[str]) -> None:
 
 
 async def check_parameters(request: Request) -> None:
-    """A dependency for the routes whose query parameters FastAPI reads."""
+    """A dependency that refuses the query parameters that a route doesn't declare."""
     if request.scope["query_string"]:
-        known: list[str] = []
-        for parameter in request.scope["route"].dependant.query_params:
+        route = request.scope["route"]
+        known = [parameter["name"] for parameter in (route.openapi_extra or {}).get("parameters", ())]
+        for parameter in route.dependant.query_params:
             group = getattr(parameter.field_info.annotation, "model_fields", None)
             known += group or [parameter.alias]
         refuse_unknown_parameters(request, known)
