@@ -38,6 +38,7 @@ Device = Annotated[
 Validation = Annotated[
     Decay | DatasetId, written_as('a share from 0 up to but not including 1, a dataset\'s id, or "folders"')
 ]
+HELD_OUT_SHARE = 0.1
 BY_FOLDERS = "folders"  # as `validation`: the split that the dataset's author made
 
 
@@ -101,7 +102,7 @@ class JobSpec(JobRequest):
     schedule: Schedule
     epochs: Epochs
     batch_size: Count
-    validation: Validation
+    validation: Validation = HELD_OUT_SHARE
     keep: Literal["best", "last"]
 
 

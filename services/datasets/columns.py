@@ -32,14 +32,14 @@ from services.readers.table_format import ColumnFormat, missing_words, without_n
 _FEW_VALUES = 20
 _DATE_LIKE = r"\d{4}|\d\d?[-/ ]\w+[-/ ]\d\d|\d\d\.\d\d\.\d\d"
 _DATE_NAME = re.compile(
-    r"(?i:(^|[\W_])(dates?|dt|fecha|dob|дата)($|[\W_\d])|(?<!candi)(?<!up)date$|datum$|日期|[ _](at|on)$"
-    r"|^(day|month|period|timestamp|born|created|updated|modified|ordered|shipped|delivered|joined|hired|listed)$)"
-    r"|[a-z](Date|At$|On$)|^Date[A-Z]"
+    r"(?i:(?<!to)(^|[\W_])(dates?|dt|fecha|dob|дата)($|[\W_\d])|(?<=\w)(?<!candi)(?<!up)(?<!to)(?<!to_)date$|datum$|日期"
+    r"|^(day|month|period|timestamp)$)|[a-z](?<!To)Date|^Date[A-Z]"
 )
+_EVENT_NAME = re.compile(r"(?i:[ _](at|on)$|^(created|updated|modified|ordered|shipped|joined|hired)$)|[a-z](At|On)$")
 _SERIALS, _RECENT_SERIALS = (15_000, 70_000), (36_526, 49_310)  # a spreadsheet's days: 1941 to 2091, and 2000 to 2035
 _CODE = r"^(0[0-9]+|[0-9]{17,})$"  # leading zeros, or more digits than a float holds
 _NUMBER_LIKE = r"^(R\$|[A-Z]{3} )?[^\pL\d]*\d([^-/]|[eE]-|/\pL)*-?$"
-_QUALIFIED = r"^[<>~≈≤≥±] ?[\d.,]+$|^-?[\d.,]+( \S.{0,20}|[^\w\s.,]+)$|^-?\d*[.,]\d+\pL+$"
+_QUALIFIED = r"^[<>~≈≤≥±*†] ?[\d.,]+$|^-?[\d.,]+( \S.{0,20}|[^\w\s.,]+)$|^-?\d*[.,]\d+\pL+$"
 
 
 @dataclass(frozen=True)
@@ -93,8 +93,10 @@ def _may_be_dates(sample: pl.Series) -> bool:
 
 
 def _has_suffixes(sample: pl.Series) -> bool:
-    """Whether K, M and B multiply these numbers. In 1A and 2B, they make codes."""
-    letters = set(sample.str.extract(r"^\d+([A-Z])$").drop_nulls())
+    """Whether K, M and B multiply these numbers. In 1A and 2B they make codes, and 3M, 6M and 12M are months."""
+    if sample.str.contains(r"^\d\d?M$").all() and sample.n_unique() < 10:
+        return False
+    letters = set(sample.str.extract(r"^\d+ ?([A-Z])$").drop_nulls())
     return letters <= set("KMB") and (letters != {"B"} or bool(sample.str.contains(r"\d[.,]\d+[KMB]|^\D").any()))
 
 
@@ -132,6 +134,8 @@ class ColumnReader:
         if extent.is_whole and extent.is_within(1900_01_01, 2100_12_31):
             return True
         is_monthly = extent.is_whole and extent.is_within(1900_01, 2100_12)
+        if _EVENT_NAME.search(self.name):
+            return extent.is_within(*_RECENT_SERIALS)
         return bool(_DATE_NAME.search(self.name)) and (is_monthly or extent.is_within(*_SERIALS))
 
     def _numbers(self) -> Readings | None:
@@ -145,10 +149,7 @@ class ColumnReader:
             return None
         self._unit, suffixes = find_unit(sample), not is_guess or _has_suffixes(sample)
         has_numbers = any(numbers.count() for numbers in read_numbers(sample, self._unit, suffixes).values())
-        are_all_flagged = (
-            not self._unit and sample.str.contains(r"\d ?\pL+$").all() and sample.str.contains(FLAGGED).any()
-        )
-        if is_guess and (are_all_flagged or not (has_numbers or len(sample) <= 3)):
+        if is_guess and not has_numbers and len(sample) > 3:
             return None
         self._may_be_flagged = True
         return self._accept(as_numbers(self._cells, self._unit, suffixes))

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from schemas.datasets import Dataset
 from schemas.errors import InvalidInput
 from schemas.limits import Limits
@@ -45,7 +47,9 @@ def _table(source: Source, encoder: Encoder) -> Encoded:
     options = source.manifest.options.model_copy(update=encoder.options.model_dump())
     with opened(source.original, options.encoding, encoder.limits) as found:
         found.check_options(encoder.options)
-        return replace(encoder, options=options).opened_file(found)
+        rows = replace(encoder, options=options).opened_file(found)
+    kept = set(source.manifest.files or ())  # of an archive's texts, the upload may have skipped some
+    return rows.take(np.flatnonzero([name in kept for name in rows.files])) if rows.files else rows
 
 
 def encode_dataset(source: Source, encoder: Encoder) -> Encoded:

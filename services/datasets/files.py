@@ -35,7 +35,7 @@ class Manifest(BaseModel):
 
     options: UploadOptions  # only those that the user gave
     table_format: TableFormat | None = None
-    files: list[str] | None = None  # each image's name
+    files: list[str] | None = None  # each image's or text's name
     splits: list[Split] | None = None  # each row's
     white_levels: dict[str, float] = {}
 

@@ -10,7 +10,7 @@ from services.readers.cells import Table
 from services.readers.table_format import ColumnFormat, TableFormat
 
 
-def _column(name: str, kind: str, spelling: dict[str, Any], largest: float, is_whole: bool) -> ColumnFormat:
+def _column(name: str, kind: str, spelling: dict[str, Any], largest: float, is_whole: bool | None) -> ColumnFormat:
     if kind == "date":
         order = {True: "day", False: "month", None: None}[spelling.get("day_first")]
         return ColumnFormat.model_validate({"name": name, "type": kind, "convention": order, "separators": "./- "})
@@ -52,7 +52,7 @@ def upgrade_card(card: dict[str, Any]) -> dict[str, Any]:
     for feature in inputs["features"]:
         written = feature.get("written_as") or feature
         mean, std = abs(feature.get("mean", 0)), feature.get("std", 0)
-        columns[feature["name"]] = _column(feature["name"], written["type"], written, mean + 3 * std, mean >= 1000)
+        columns[feature["name"]] = _column(feature["name"], written["type"], written, mean + 3 * std, None)
     has_commas = any(column.convention == "," for column in columns.values())
     is_number = not any(isinstance(label, str) for label in outputs["classes"] or [])
     spelling = {"decimal": "," if has_commas else "."}

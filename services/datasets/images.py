@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,10 @@ from schemas.errors import InvalidInput
 from schemas.limits import Limits
 from services.datasets.describe import describe_targets
 from services.datasets.files import Manifest, Upload
-from services.datasets.label_tables import ImageIndex, LabelTable, candidates, read_labels
+from services.datasets.label_tables import ImageIndex, Listing, candidates, having, label_column, read_listing
 from services.readers.archives import Archive, File
-from services.readers.folders import authors_split, find_classes, find_splits
+from services.readers.cells import LARGEST_EXACT
+from services.readers.folders import Folders, authors_split
 from services.readers.formats import is_image
 from services.readers.images import decode_new_images, images_in
 from services.readers.samples import Samples
@@ -25,49 +27,70 @@ class _Labelling:
 
     def __init__(self, archive: Archive, sent: File | None, options: UploadOptions, limits: Limits) -> None:
         self.names = [file.name for file in archive.files if is_image(file)]
-        self.splits, folders = find_splits(self.names)
+        folders, ambiguity = Folders(self.names), None
+        self.splits = folders.splits
+        self.column: str | None = None
         self.warnings: list[Notice] = []
+        self.tables: list[File] = []
         self.labels: list[Any] = [None] * len(self.names)
-        ambiguity = None
         try:
-            self.labels = find_classes(self.splits, folders, options.class_level)
+            self.labels = folders.classes(options.class_level)
         except InvalidInput as error:
             ambiguity = error
 
+        is_asked_for = bool(sent or options.label_column)
         files = [sent] if sent else [] if options.class_level else candidates(archive.files)
-        is_required = bool(sent or options.label_column) or not any(self.labels)
         index = ImageIndex(self.names if files else [], self.splits)
-        tables = (read_labels(file, index, options.label_column, is_required, limits) for file in files)
-        self.tables = [table for table in tables if table and table.rows]
-        if self.tables:
-            self._take_tables()
-        elif sent or options.label_column:
+        of_table = options.model_copy(update={"encoding": options.encoding if sent or not archive.encoding else None})
+        listings = self._listings(files, index, of_table, limits, rivals_folders=any(self.labels) and not is_asked_for)
+        if listings and (column := label_column(listings, options.label_column, any(self.labels) and not is_asked_for)):
+            self._take(having(listings, column), index)
+        elif is_asked_for:
             detail = "no table has a column of these images' names and a column of labels; send one that has"
             raise InvalidInput(detail, "/labels" if sent else "/options/label_column")
         elif ambiguity:
             raise ambiguity
-        else:
-            self._refuse_strays()
+        elif strays := folders.strays(self.labels):
+            detail = f"the image {self.names[strays[0]][-200:]!r} is in no class's folder, while others are"
+            raise InvalidInput(f"{detail}; move it, or upload it apart", "/file")
 
-    def _take_tables(self) -> None:
-        self.labels = [None] * len(self.names)
-        for table in self.tables:
-            for row, label, split in zip(table.rows, table.labels, table.splits, strict=True):
-                if self.labels[row] not in (None, label):
-                    detail = f"{brief(self.names[row])} has the labels {brief(self.labels[row])} and {brief(label)}"
-                    raise InvalidInput(f"the image {detail}; give each image one", "/file")
-                self.labels[row], self.splits[row] = label, split or self.splits[row]
-            self.warnings += _table_warnings(table)
+    def _listings(
+        self, files: list[File], index: ImageIndex, options: UploadOptions, limits: Limits, rivals_folders: bool
+    ) -> list[Listing]:
+        """The tables that name images. To count against the folders, they must name nearly all."""
+        listings: list[Listing] = []
+        for file in files:
+            try:
+                listings += filter(None, [read_listing(file, index, options, limits)])
+            except InvalidInput as error:
+                if not rivals_folders and file.suffix not in (".json", ".txt"):  # those hold all kinds of notes
+                    raise InvalidInput(f"in {brief(file.name)}, {error.detail}", "/file") from None
+        named = sum(listing.names.n_unique() for listing in listings)
+        return [] if rivals_folders and named < 0.9 * sum(map(bool, self.labels)) else listings
 
-    def _refuse_strays(self) -> None:
-        """A whole split may be without labels. Within one that has them, an image without one is a mistake."""
-        labelled = {split for split, label in zip(self.splits, self.labels, strict=True) if label}
-        for name, split, label in zip(self.names, self.splits, self.labels, strict=True):
-            if not label and split in labelled and "unlabel" not in name.lower() and "unsup" not in name.lower():
-                detail = (
-                    f"the image {name[-200:]!r} is in no class's folder, while others are; move it, or upload it apart"
-                )
-                raise InvalidInput(detail, "/file")
+    def _take(self, tables: list[tuple[Listing, str]], index: ImageIndex) -> None:
+        by_folders, self.labels = self.labels, [None] * len(self.names)
+        way_out = "give each image one" + ", or set `class_level` to go by the folders" * any(by_folders)
+        for listing, self.column in tables:
+            absent, folder = [], str(PurePosixPath(listing.file.name).parent)
+            for name, label, split in zip(listing.names, listing.labels(self.column), listing.splits, strict=True):
+                if (row := index.find(name, folder, split)) is None:
+                    absent += [name] * bool(name)
+                elif label is not None:
+                    if self.labels[row] not in (None, label):
+                        both = f"{brief(self.labels[row])} and {brief(label)}"
+                        raise InvalidInput(
+                            f"the image {brief(self.names[row])} has the labels {both}; {way_out}", "/file"
+                        )
+                    self.labels[row], self.splits[row] = label, split or self.splits[row]
+            self.tables.append(listing.file)
+            self.warnings += listing.table.warnings
+            if absent:
+                detail = f"{brief(listing.file.name)} names {len(absent):,} images that aren't there: {listed(absent)}"
+                self.warnings.append(Notice(code="absent_images", detail=detail))
+        if any(by_folders) and by_folders != self.labels:
+            detail = f"the labels are those of {brief(self.tables[0].name)}; to go by the folders, set `class_level`"
+            self.warnings.append(Notice(code="labels_from_table", detail=detail))
 
     def kept(self) -> tuple[list[int], list[Notice]]:
         """The images that have a label, or all if none has."""
@@ -77,14 +100,6 @@ class _Labelling:
             return list(range(len(self.names))), []
         detail = f"skipped as having no label: {listed(others)} ({len(others):,} in all); predict them as files"
         return rows, [Notice(code="unlabelled_images", detail=detail)]
-
-
-def _table_warnings(table: LabelTable) -> list[Notice]:
-    detail = f"the labels are the column {brief(table.column)} of {brief(table.file.name)}"
-    absent = (
-        f"{detail}, which names images that aren't there: {listed(table.unmatched)} ({len(table.unmatched):,} in all)"
-    )
-    return [Notice(code="absent_images", detail=absent)] if table.unmatched else []
 
 
 def _split_warnings(found: Sequence[Split | None], splits: list[Split] | None) -> list[Notice]:
@@ -98,7 +113,8 @@ def _samples(pixels: Any, labels: list[Any]) -> Samples:
     if labels[0] is None:
         return Samples(pixels)
     if all(isinstance(label, float) for label in labels):
-        return Samples(pixels, np.array(labels))
+        y = np.array(labels)
+        return Samples(pixels, y.astype(np.int64) if (y == y.round()).all() and np.abs(y).max() < LARGEST_EXACT else y)
     texts = [label if isinstance(label, str) else f"{label:.15g}" for label in labels]
     if len(classes := sorted(set(texts))) > MAX_CLASSES:
         raise InvalidInput(
@@ -109,7 +125,7 @@ def _samples(pixels: Any, labels: list[Any]) -> Samples:
 
 def read_images(archive: Archive, labels: File | None, options: UploadOptions, limits: Limits) -> Upload:
     labelling = _Labelling(archive, labels, options, limits)
-    used = [table.file for table in labelling.tables if table.file is not labels]
+    used = [file for file in labelling.tables if file is not labels]
     files, warnings = images_in(archive, used)
     rows, unlabelled = labelling.kept()
     size = [options.image_size] * 2 if isinstance(options.image_size, int) else options.image_size
@@ -119,7 +135,6 @@ def read_images(archive: Archive, labels: File | None, options: UploadOptions, l
     samples = _samples(images.pixels, [labelling.labels[row] for row in rows])
     splits = authors_split(found := [labelling.splits[row] for row in rows])
     shape = list(images.pixels.shape[1:])
-    column = labelling.tables[0].column if labelling.tables else None
     contents = Contents(
         kind="images",
         rows=len(rows),
@@ -129,7 +144,7 @@ def read_images(archive: Archive, labels: File | None, options: UploadOptions, l
         skipped_rows=len(archive.files) - len(used) - len(rows),
         splits=splits and dict(Counter(splits)),
         reading=Reading(format="images", encoding=archive.encoding),
-        options=options.model_copy(update={"image_size": shape[1:], "label_column": column}),
+        options=options.model_copy(update={"image_size": shape[1:], "label_column": labelling.column}),
         warnings=warnings + labelling.warnings + unlabelled + images.warnings + _split_warnings(found, splits),
     )
     names = [files[row].name for row in rows]

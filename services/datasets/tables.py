@@ -58,6 +58,8 @@ def _decimal_mark(columns: list[Typed], options: UploadOptions) -> str:
 
 def describe_table(table: RawTable, options: UploadOptions) -> Upload:
     are_documents = table.reading.format == "documents"
+    if are_documents:  # NA may be a whole text, or a folder's name
+        options = options.model_copy(update={"missing_values": []})
     named = (options.types or {}).items()
     stated = {column_named(name, table.columns, json_pointer("options", "types", name)): kind for name, kind in named}
     columns = type_columns(table, _TYPES_OF_DOCUMENTS if are_documents else stated, options)
@@ -82,4 +84,6 @@ def describe_table(table: RawTable, options: UploadOptions) -> Upload:
     formats = [column.format for column in columns]
     table_format = TableFormat(reading=reading, options=options, columns=formats, headings=table.headings)
     values = {column.format.name: column.values for column in columns}
-    return Upload(contents, values, Manifest(options=options, table_format=table_format, splits=table.splits))
+    return Upload(
+        contents, values, Manifest(options=options, table_format=table_format, files=table.files, splits=table.splits)
+    )

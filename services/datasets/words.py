@@ -16,9 +16,13 @@ def has_na_code(written: pl.Series, present: pl.Series) -> bool:
     if written.dtype != pl.String or present.null_count() == written.null_count():
         return False
     codes = sample_of(present).unique()
-    if len(codes) < 2 or not codes.str.contains(r"^\pL{1,3}$").all() or codes.str.to_lowercase().is_in(YES + NO).any():
+    if (
+        codes.is_empty()
+        or not codes.str.contains(r"^\pL{1,5}$").all()
+        or codes.str.to_lowercase().is_in(YES + NO).any()
+    ):
         return False
-    shapes = {"NA": "^[A-Z]{2}$", "Na": "^[A-Z][a-z]$", "na": "^[a-z]{2}$"}
+    shapes = {"NA": "^([A-Z]{2}|EMEA|APAC|LATAM)$", "Na": "^[A-Z][a-z]$", "na": "^[a-z]{2}$"}
     return any(2 * codes.str.contains(shape).sum() >= len(codes) and na in written for na, shape in shapes.items())
 
 

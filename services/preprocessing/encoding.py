@@ -155,8 +155,11 @@ class Encoder:
         expected = self._expected()
         return self.table(read_rows(rows, expected.format.names, expected.needed))
 
+    def _is_one_image(self, found: Opened) -> bool:
+        return found.format == "image" or (self.inputs.kind == "images" and found.format == "text")
+
     def opened_file(self, found: Opened) -> Encoded:
-        if found.format == "image" or (self.inputs.kind == "images" and found.format == "text"):
+        if self._is_one_image(found):
             return self.images([found.file])
         if found.format == "images":
             return self.images(*images_in(found.archive))
@@ -172,8 +175,8 @@ class Encoder:
         parts, images = [], []
         for file in files:
             with naming(file, len(files)), opened(file, self.options.encoding, self.limits) as found:
-                found.check_options(self.options)
-                if len(files) > 1 and found.format == "image" and found.file is file:
+                (replace(found, format="image") if self._is_one_image(found) else found).check_options(self.options)
+                if len(files) > 1 and self._is_one_image(found) and found.file is file:
                     images.append(file)  # read together, so that all the broken ones are named
                     continue
                 parts += [self.images(images)] if images else []

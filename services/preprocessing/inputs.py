@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 from torch import nn
 
+from schemas.datasets import UploadOptions
 from services.preprocessing.expansion import Expand
 from services.preprocessing.features import Feature, TextFeature, code_count
 from services.preprocessing.scaling import Scale, Scaling
@@ -32,6 +33,7 @@ class ArrayInputs(BaseModel):
     shape: list[int]
     scaling: Scaling | None  # None when the samples are an embedding's indices
     white_levels: dict[str, float] = {}  # of the training images that had more than 8 bits
+    labelling: UploadOptions = UploadOptions()  # the options that found the training images' labels
 
     @property
     def dtype(self) -> str:

@@ -10,9 +10,10 @@ _TRUTH: dict[object, bool] = dict.fromkeys((*YES, 1), True) | dict.fromkeys((*NO
 
 
 def _meanings(text: pl.Series) -> list[float | str | None]:
-    """Cells without what doesn't matter in a label: letter case, the width of spaces, and a number's form."""
+    """Cells without what doesn't matter in a label: letter case, the width of spaces, a number's or date's form."""
     folded = text.str.normalize("NFKC").str.replace_all(r"\s+", " ").str.to_lowercase()
-    pairs = zip(plain_numbers(text), folded, strict=True)
+    folded = folded.str.replace(r"^(\d\d)\.(\d\d)\.(\d{4})$", "$3-$2-$1")
+    pairs = zip(plain_numbers(text.str.replace(r"^(-?\d+),(\d\d?|\d{4,})$", "$1.$2")), folded, strict=True)
     return [number if number is not None and abs(number) < LARGEST_EXACT else word for number, word in pairs]
 
 

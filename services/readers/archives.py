@@ -5,10 +5,12 @@ import gzip
 import io
 import lzma
 import mmap
+import posixpath
 import struct
 import tarfile
 import tempfile
 import tokenize
+import unicodedata
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -111,7 +113,7 @@ def _listing(names: list[str | bytes], openers: list[Callable[[], IO[bytes]]], s
         parts = [part for part in PurePosixPath(path).parts if part != ".."]
         is_hidden = any(part.startswith((".", "__MACOSX")) or part.lower() in _SYSTEM_FILES for part in parts)
         if parts and not is_hidden and not path.endswith("/"):
-            files.append(File(path.removeprefix("./"), opener))
+            files.append(File(unicodedata.normalize("NFC", path.removeprefix("./")), opener))
     warnings = [] if stated else guess_warnings(decode_as(raw, encoding), encoding, "the archive's names are")
     return Archive(files, encoding if raw else None, warnings)
 
@@ -145,12 +147,16 @@ def open_tar(file: File, encoding: str | None) -> Iterator[Archive]:
     with file.open() as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
         with as_damage(), tarfile.open(fileobj=stream, mode="r:", encoding="utf-8") as archive:
             members = archive.getmembers()
-        by_name = {member.name: member for member in members}
+            if mapped[archive.offset : archive.offset + tarfile.BLOCKSIZE] != bytes(tarfile.BLOCKSIZE):
+                raise EOFError("the tar has no end")
+        by_name = {posixpath.normpath(member.name): member for member in members}
 
         def read(member: tarfile.TarInfo) -> IO[bytes]:
-            member = by_name.get(member.linkname, member) if member.islnk() else member  # tar stores a copy as a link
+            if not member.isfile():  # a link, which is followed only within the archive
+                folder = posixpath.dirname(member.name) if member.issym() else ""
+                member = by_name.get(posixpath.normpath(posixpath.join(folder, member.linkname)), member)
             return io.BytesIO(mapped[member.offset_data : member.offset_data + member.size])
 
-        members = [member for member in members if member.isfile() or member.islnk()]
+        members = [member for member in members if member.isfile() or member.islnk() or member.issym()]
         names: list[str | bytes] = [member.name.encode(errors="surrogateescape") for member in members]
         yield _listing(names, [partial(read, member) for member in members], encoding)

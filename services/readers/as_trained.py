@@ -47,7 +47,7 @@ def presumed_convention(
     may_be_twin = separator == "." and delimiter in (None, ",")
     if was_seen:
         if may_be_twin and column.convention == ",":  # training had points for thousands, and its twin for fractions
-            return "," if column.is_whole else None
+            return "," if column.is_whole or (column.is_whole is None and delimiter is None) else None
         is_like_training = None in (delimiter, trained_delimiter) or delimiter == trained_delimiter
         return column.convention if is_like_training or usual == column.convention else None
     if not may_be_twin and usual != column.convention:

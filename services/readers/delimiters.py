@@ -71,6 +71,16 @@ def _holds_numbers(cells: tuple[str, ...]) -> bool:
     return sum(bool(_NUMBER.fullmatch(cell)) for cell in present) > 0.9 * len(present)
 
 
+def _has_rival(head: str, rival: Found, first: list[str]) -> bool:
+    """Whether a punctuation mark splits the rows alike, and isn't just padding or the numbers' decimal comma."""
+    if rival.delimiter == "\t":
+        widths = list(map(len, rows := first_rows(head, "\t")))
+        is_padding = bool(re.search(r"\d  +-?\d", head)) or (max(widths) > usual_width(rows) and "\t\t" in head)
+        return not is_padding
+    commas = sum("," in cell for cell in first)
+    return rival.share > 0.7 and not (rival.delimiter == "," and commas in (0, len(first)))
+
+
 def _is_spaced(head: str, rival: Found) -> bool:
     """Whether spaces separate the cells. Prose has spaces too, so some columns must hold numbers."""
     if not re.search(r"\d[ \t]+[-+.\d]", head) and rival.share == 1:
@@ -82,14 +92,14 @@ def _is_spaced(head: str, rival: Found) -> bool:
     if len(alike) < 0.95 * (alike[-1] + 1 - alike[0]) or len(alike) < 0.6 * len(rows):  # titles and notes may differ
         return False
     first, *body = (rows[at] for at in alike)
+    if rival.share > 0.5 and _has_rival(head, rival, first):
+        return False
     columns = list(zip(*(body or [first]), strict=True))
     numbers = [at for at, cells in enumerate(columns) if _holds_numbers(cells)]
     if len(numbers) > 0.85 * width:
-        return alike[0] == 0 or width > 2 or rival.share > 0 or len(rows[0]) > 1  # not "1 234" under a lone heading
+        return alike[0] == 0 or width > 2 or len(rows[0]) > 1  # not "1 234" under a lone heading
     constants = sum(len(set(cells)) == 1 for at, cells in enumerate(columns) if at not in numbers and len(cells) > 1)
-    is_aligned = re.search(r"\d  +-?\d", head)
-    has_rival = rival.share >= len(alike) / len(rows) and not (is_aligned and rival.delimiter == "\t")
-    if has_rival or not numbers or 2 * constants >= width:  # such as the "kg" of "5 kg"
+    if not numbers or 2 * constants >= width:  # such as the "kg" of "5 kg"
         return False
     has_header = not any(_NUMBER.fullmatch(first[at]) for at in numbers)
     has_row_names = alike[0] > 0 and len(rows[alike[0] - 1]) == width - 1 > 1

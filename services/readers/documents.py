@@ -1,6 +1,8 @@
 """Files of text in a folder per class, as a table with the columns `file`, `text` and `label`."""
 
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 import polars as pl
 
@@ -9,7 +11,7 @@ from schemas.datasets import Reading, UploadOptions
 from schemas.errors import InvalidInput
 from services.readers.archives import Archive, File, as_damage
 from services.readers.cells import Cells, trimmed
-from services.readers.folders import authors_split, find_classes, find_splits
+from services.readers.folders import Folders, authors_split
 from services.readers.formats import is_document
 from services.readers.grid import RawTable, counted_lines
 from services.readers.table_format import Expected
@@ -45,14 +47,23 @@ def _decoded(file: File, stated: str | None, remembered: str | None) -> Decoded:
         raise InvalidInput(f"in {brief(file.name)}, {error.detail}", error.pointer or "/file") from None
 
 
+def _labels_for_model(files: list[File], folders: Folders, level: int | None) -> list[str | None]:
+    """Only scoring needs these, so nothing is refused. Files of a single class have the folder that holds them."""
+    with suppress(InvalidInput):
+        if any(labels := folders.classes(level)):
+            return labels
+    return [PurePosixPath(file.name).parent.name or None for file in files]
+
+
 def read_documents(archive: Archive, options: UploadOptions, expected: Expected | None) -> RawTable:
-    """A file outside the classes' folders, such as a README, is skipped. A split without classes has no labels."""
+    """In an upload, a file beside the classes' folders, such as a README, is skipped. A model gets every text."""
     files = list(filter(is_document, archive.files))
-    splits, folders = find_splits([file.name for file in files])
-    level = options.class_level or (expected.format.options.class_level if expected else None)
-    labels = find_classes(splits, folders, level)
-    labelled = {split for split, label in zip(splits, labels, strict=True) if label}
-    kept = [row for row, label in enumerate(labels) if label or not labelled or splits[row] not in {None, *labelled}]
+    folders, kept = Folders([file.name for file in files]), list(range(len(files)))
+    if expected:
+        labels = _labels_for_model(files, folders, options.class_level or expected.format.options.class_level)
+    elif any(labels := folders.classes(options.class_level)):
+        strays = set(folders.strays(labels))
+        kept = [row for row in kept if row not in strays and "/" in files[row].name]
 
     remembered = expected.format.reading.encoding if expected else None
     texts = [_decoded(files[row], options.encoding, remembered) for row in kept]
@@ -60,10 +71,6 @@ def read_documents(archive: Archive, options: UploadOptions, expected: Expected 
     others = sorted({file.name for file in archive.files} - set(table.files or ()))
     detail = f"skipped as no text in a class's folder: {listed(others)} ({len(others):,} in all)"
     warnings = archive.warnings + table.warnings + [Notice(code="skipped_files", detail=detail)] * bool(others)
-    is_split = authors_split([splits[row] for row in kept if labels[row]]) is not None
-    return replace(
-        table,
-        skipped_rows=len(others),
-        warnings=warnings,
-        splits=authors_split([splits[row] for row in kept]) if is_split else None,
-    )
+    is_split = authors_split([folders.splits[row] for row in kept if labels[row]]) is not None
+    splits = authors_split([folders.splits[row] for row in kept]) if is_split else None
+    return replace(table, skipped_rows=len(others), warnings=warnings, splits=splits)

@@ -78,13 +78,14 @@ def _archive_format(archive: Archive, is_zip: bool) -> Format | None:
     names = [file.name for file in archive.files]
     if is_zip and _WORKBOOK_MEMBERS & set(names):
         return "workbook"
+    images, documents = sum(map(is_image, archive.files)), sum(map(is_document, archive.files))
+    if images > documents / 5:  # each image may have a text beside it, and texts may come with a logo
+        return "images"
     if is_zip and any(file.suffix == ".npy" for file in archive.files):
         return "arrays"
-    if any(map(is_image, archive.files)):
-        return "images"
     if len(names) == 1:
         return None
-    if sum(map(is_document, archive.files)) > max(len(names) / 2, 1):
+    if documents > max(len(names) / 2, 1):
         return "documents"
     raise InvalidInput(
         f"the archive holds no images, only {listed(names) or 'folders'}; pack a folder of images or of .txt files per "

@@ -68,7 +68,9 @@ class _Head:
             if column not in self._valued
             for later in range(index + 1, len(self.rows))
         )
-        if self.has_words_for_values(index, share=0.5 * recurs):
+        recurs = recurs or self.rows.count(row) > max(len(self.rows) / 3, 3)  # too often for a repeated header
+        is_counted = row == tuple(map(str, range(len(row)))) and 1 < len(row) > len(self._valued) and not recurs
+        if is_counted or self.has_words_for_values(index, share=0.5 * recurs):
             return True
         if recurs or not self._valued:
             return not recurs
@@ -117,16 +119,34 @@ class _Head:
         least = len(expected.needed) / 2 if expected.format.reading.header is False else 0
         return counts.index(max(counts)) if max(counts) > least else None
 
+    def _continues_header(self, header: int, at: int) -> bool:
+        upper, row = self.rows[header], self.rows[at]
+        cells = [cell for cell in row if cell]
+        if row == upper:
+            return False
+        if len(cells) < 2:  # pandas gives the name of the index a row of its own
+            return bool(row[0]) and not is_value(row[0]) and (at > header + 1 or (header > 0 and upper[0] is None))
+        are_numbered = cells == [f"({number})" for number in range(1, len(cells) + 1)]
+        are_questions = [
+            2 * sum(cell.endswith("?") and len(cell) > 1 for cell in other if cell) > len(cells)
+            for other in self.rows[at : at + 3]
+        ]
+        fills_gaps = row[0] is None and any(row[i] and not upper[i] for i in self.used)
+        if (
+            are_numbered
+            or are_questions == [True, False, False]
+            or (fills_gaps and all(later[0] for later in self.rows[at + 1 :]))
+        ):
+            return True
+        is_flawed_data = any((row[column] or "")[:1].isdigit() for column in [0, *self._valued])
+        return self.has_words_for_values(at, share=0.99) and not is_flawed_data
+
     def second_headers(self, header: int) -> int:
-        """How many rows below the header hold words only, such as units, where the others hold numbers."""
-        row = header + 1
-        while row < min(len(self.rows) - 1, header + 4) and self.has_words_for_values(row, share=0.99):
-            cells = self.rows[row]
-            is_sparse = sum(cells[column] is not None for column in self.used) < 2
-            if is_sparse or "".join(filter(None, cells))[:1].isdigit() or cells == self.rows[header]:
-                break  # a row with a wrong cell, which is named later
-            row += 1
-        return row - header - 1
+        """How many rows below the header continue it, as a row of units does."""
+        rows = range(header + 1, min(len(self.rows) - 1, header + 4))
+        return (
+            next((at for at in rows if not self._continues_header(header, at)), max(rows.stop, rows.start)) - header - 1
+        )
 
 
 def _is_line(header: bool | int | None) -> bool:
@@ -157,7 +177,7 @@ def find_header(grid: Grid, options: UploadOptions, expected: Expected | None) -
         return Header(None, first)
     if head.second_headers(first):
         raise InvalidInput(
-            f"lines {head.lines[first]} and {head.lines[first + 1]} both have words above columns of numbers; set "
+            f"lines {head.lines[first]} and {head.lines[first + 1]} both look like headers; set "
             "`header` to the number of the line that names the columns, and the other is skipped",
             "/file",
         )

@@ -18,10 +18,11 @@ from schemas.errors import InvalidInput
 from schemas.limits import Limits
 from services.readers.archives import Archive, File
 from services.readers.formats import is_image
-from services.readers.pixels import WhiteLevels, deep_values, depth_of, open_image, read_image, white_level
+from services.readers.pixels import WhiteLevels, depth_of, largest_value, open_image, read_image, white_level
 
 T = TypeVar("T")
 
+_FORMATS = "not JPEG, PNG, BMP, GIF, TIFF, WebP or AVIF, of up to 16 bits or of grey 32-bit floats"
 _LONGEST_SIDE = 64
 _THREADS, _FILES_PER_TASK = min(os.cpu_count() or 1, 8), 64
 _MOST_NAMED_IN_A_SENTENCE, _MOST_NAMED = 20, 1000
@@ -68,7 +69,7 @@ class _Files:
             raise
         except Exception as error:  # each decoder has errors of its own
             is_unknown = isinstance(error, UnidentifiedImageError)
-            self.broken[row] = "not JPEG, PNG, BMP, GIF, TIFF, WebP or AVIF" if is_unknown else str(error)[:150]
+            self.broken[row] = _FORMATS if is_unknown else str(error)[:150]
             return None
 
     def refusal(self) -> InvalidInput:
@@ -119,7 +120,7 @@ def _white_levels(files: _Files, headers: dict[int, _Header]) -> WhiteLevels:
     largest: dict[str, float] = {}
     for row, header in headers.items():
         if header.depth:
-            found = files.attempt(row, lambda stream: float(np.abs(deep_values(stream)).max()))
+            found = files.attempt(row, largest_value)
             largest[header.depth] = max(largest.get(header.depth, 0), found or 0)
     return {depth: white_level(depth, value) for depth, value in largest.items()}
 
@@ -150,8 +151,13 @@ def decode_images(
 ) -> Images:
     """Images as a model takes them."""
     with warnings.catch_warnings(action="ignore"):  # Pillow warns of large images and odd metadata
-        _headers(files := _Files(images), shape, limits)
-        return _decode(files, shape, whites, skip_broken, limits)
+        headers = _headers(files := _Files(images), shape, limits)
+        decoded = _decode(files, shape, whites, skip_broken, limits)
+    unknown = (at for at, row in enumerate(decoded.rows) if headers[row].depth not in (None, *whites))
+    if lost := [images[decoded.rows[at]].name for at in unknown if np.ptp(decoded.pixels[at]) <= 1]:
+        detail = f"the model was trained on images of another bit depth, and sees these as blank: {listed(lost)}"
+        decoded.warnings.append(Notice(code="blank_images", detail=detail))
+    return decoded
 
 
 def decode_new_images(images: Sequence[File], size: Sequence[int] | None, skip_broken: bool, limits: Limits) -> Images:
@@ -159,4 +165,8 @@ def decode_new_images(images: Sequence[File], size: Sequence[int] | None, skip_b
     with warnings.catch_warnings(action="ignore"):
         headers = _headers(files := _Files(images), [3, *(size or [_LONGEST_SIDE] * 2)], limits)
         shape = _usual_shape(list(headers.values()), size)
-        return _decode(files, shape, _white_levels(files, headers), skip_broken, limits)
+        decoded = _decode(files, shape, _white_levels(files, headers), skip_broken, limits)
+    if not any(image.any() for image in decoded.pixels):  # Pillow keeps only the high byte of some forms
+        detail = "every image is black; if they have 16 bits, save them as grey or RGB PNG files"
+        decoded.warnings.append(Notice(code="blank_images", detail=detail))
+    return decoded

@@ -12,7 +12,7 @@ from services.readers.headers import find_header
 from services.readers.names import unique_names
 from services.readers.notes import count_notes
 from services.readers.table_format import Expected
-from services.readers.totals import find_totals
+from services.readers.totals import find_totals, says_total
 
 _SAMPLE_ROWS = 200
 
@@ -40,12 +40,12 @@ def _without_decoration(grid: Grid, counts: pl.Series, is_spaced: bool) -> Grid:
     return grid.keep(~found)
 
 
-def _rows_of_data(grid: Grid, header: Row | None) -> Grid:
+def _rows_of_data(grid: Grid, header: Row | None, missing: list[str]) -> Grid:
     """Drop the rows that repeat the header, and the totals."""
     if header and len(grid):
         repeats = pl.all_horizontal(pl.nth(i).eq_missing(name) for i, name in enumerate(header[:20]))
         grid = grid.keep(grid.cells.select(~repeats).to_series())
-    if totals := find_totals(grid):
+    if totals := find_totals(grid, missing):
         grid = grid.keep(pl.repeat(True, len(grid), eager=True).scatter(totals, False))
     if not len(grid):
         raise InvalidInput("the table has a header but no rows; add some, or set `header` to false", "/file")
@@ -112,7 +112,8 @@ def find_table(whole: Grid, reading: Reading, options: UploadOptions, expected: 
     grid = grid.between(0, len(grid) - count_notes(grid, set(whole.lines.filter(counts == 0).tail(1000))))
     header_row, first_data_row = find_header(grid, options, expected)
     header = None if header_row is None else grid.cells.row(header_row)
-    body = _rows_of_data(grid.between(first_data_row, len(grid)), header)
+    missing = [*(options.missing_values or ()), *(expected.format.missing_values if expected else ())]
+    body = _rows_of_data(grid.between(first_data_row, len(grid)), header, missing)
 
     written, warnings = _without_comment_mark(header, is_spaced) if header else (None,) * grid.cells.width, []
     width = None if grid.widths is None else _usual_width(body) if header_row is None else grid.widths[header_row]
@@ -135,6 +136,9 @@ def find_table(whole: Grid, reading: Reading, options: UploadOptions, expected: 
     if len(skipped):
         detail = f"skipped as empty, or as a title, note or total: line {listed(skipped)} ({len(skipped):,} in all)"
         warnings.append(Notice(code="skipped_rows", detail=detail))
+    if not expected and says_total(body.cells.row(-1)) and not any(map(says_total, body.cells[-21:-1].rows())):
+        detail = f"line {body.lines[-1]:,} is called a total, but was kept as a row, since its numbers are no sums"
+        warnings.append(Notice(code="total_kept", detail=detail))
     return RawTable(
         columns={name: body.column(i) for name, i in zip(names, used, strict=True)},
         lines=body.lines,

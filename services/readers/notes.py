@@ -7,60 +7,73 @@ from services.readers.headers import filled, is_value
 
 _MOST_NOTES, _SAMPLE_ROWS = 30, 100
 _WORD = re.compile(r"[^\W\d_]{2}")
-_LABEL = r"(data )?sources?|notes?|quellen?|hinweis|anmerkung(en)?|fuente|fonte|notas?|bron|источник|.{0,4}来源|注"
-_SURE_START = re.compile(rf"(?i)({_LABEL}) ?[:\uff1a]|[*†‡©]|[(\[]?\w[)\]] |\(?\d+ rows?\b")
-_LIKELY_START = re.compile(r"\w+( \w+){0,2} ?(: |\uff1a)")
+_LABEL = re.compile(
+    r"(?i)((data )?sources?|notes?|quellen?|hinweis|anmerkung|fuente|fonte|notas?|bron|источник|.{0,4}来源|注|出典)"
+    r" ?[:\uff1a]"
+)
+_WORDED_LIKE_A_NOTE = re.compile(
+    r"\w+( \w+){0,2} ?(: |:$|\uff1a)|[*†‡©]|[(\[]?\w[)\]] |\(?\d+ rows?\b|https?://|.* \d{4}-\d\d"
+)
 
 
 def _first_cell(row: Row) -> tuple[int, str]:
     return next((column, cell) for column, cell in enumerate(row) if cell)
 
 
-def count_notes(grid: Grid, empty_lines: set[int]) -> int:
-    """How many of the last rows are notes.
+class _Tail:
+    """The last rows, and what the table's own rows among them are like."""
 
-    A note doesn't fit the table's columns. So may a row whose other cells are missing, so a note must also be set off
-    by an empty line, be worded like one, or be unlike the cells above it.
-    """
-    tail = grid.between(max(len(grid) - _SAMPLE_ROWS, 0), len(grid))
-    rows: list[Row] = tail.cells.rows()
-    widths = [0] * len(rows) if tail.widths is None else tail.widths.to_list()
-    wide = [at for at, row in enumerate(rows) if filled(row) > 1] or list(range(len(rows)))
-    usual_width = sorted(widths[at] for at in wide)[len(wide) // 2]
+    def __init__(self, grid: Grid) -> None:
+        tail = grid.between(max(len(grid) - _SAMPLE_ROWS, 0), len(grid))
+        self.rows: list[Row] = tail.cells.rows()
+        self.lines: list[int] = tail.lines.to_list()
+        self._widths = [0] * len(tail) if tail.widths is None else tail.widths.to_list()
+        wide = [at for at, row in enumerate(self.rows) if filled(row) > 1]
+        self._is_wide = len(wide) > 1
+        own = wide[1:] if self._is_wide else list(range(1, len(tail)))  # the first may be the header
+        self._own = own[: len(own) // 2 + 1]
+        self._width = self._widths[self._own[len(self._own) // 2]] if own else 0
 
-    def holds_values(column: int) -> bool:
-        kinds = [is_value(rows[at][column]) for at in wide[1:]]
+    def _holds_values(self, column: int) -> bool:
+        kinds = [is_value(self.rows[at][column]) for at in self._own]
         return kinds.count(True) > kinds.count(False)
 
-    def is_misfit(at: int) -> bool:
-        column, cell = _first_cell(row := rows[at])
-        if not _WORD.search(cell):
+    def is_misfit(self, at: int) -> bool:
+        """Whether a row has words, and can't be a complete row of the table."""
+        row = self.rows[at]
+        if not any(_WORD.search(cell) for cell in row if cell):
             return False
-        is_lone = filled(row) == 1 and filled(rows[wide[0]]) > 1
-        is_unlike = holds_values(column) and not is_value(cell) and not any(map(is_value, row))
-        return is_lone or is_unlike or widths[at] != usual_width or bool(_SURE_START.match(cell))
+        if self._widths[at] != self._width or (self._is_wide and filled(row) == 1):
+            return True
+        has_stray_words = any(cell and is_value(cell) is False and self._holds_values(i) for i, cell in enumerate(row))
+        return has_stray_words and not any(map(is_value, row[1:]))
 
-    end = len(rows)
-    while end > 1 and is_misfit(end - 1):
-        end -= 1
-        if len(rows) - end > _MOST_NOTES:
-            return 0
-    if end < 2:  # no row of data is left above them
+    def is_labelled(self, at: int) -> bool:
+        return self._is_wide and bool(_LABEL.match(_first_cell(self.rows[at])[1]))
+
+    def is_worded_like_a_note(self, at: int, is_set_off: bool) -> bool:
+        """A row of data whose other cells are missing is a misfit too, but its first cell is like those above it."""
+        column, cell = _first_cell(row := self.rows[at])
+        words, is_short = len(cell.split()), self._widths[at] < self._width
+        most_words = max((len((self.rows[own][column] or "").split()) for own in self._own), default=0)
+        if is_set_off:
+            return is_short or filled(row) > 1 or words > most_words or bool(_WORDED_LIKE_A_NOTE.match(cell))
+        if most_words > 3 and not is_short:  # a column of free text may hold anything
+            return False
+        is_lone = filled(row) == 1 or self._widths[at] > self._width
+        is_unlike = words > 4 or (is_short and (words > most_words or self._holds_values(column)))
+        return self.is_labelled(at) or (is_lone and (is_unlike or bool(_WORDED_LIKE_A_NOTE.match(cell))))
+
+
+def count_notes(grid: Grid, empty_lines: set[int]) -> int:
+    """How many of the last rows are notes: none of them fits the table, and the first is set off or worded like one."""
+    tail = _Tail(grid)
+    is_set_off = [line - 1 in empty_lines for line in tail.lines]
+    start = end = len(tail.rows)
+    while start > 2 and (tail.is_misfit(start - 1) or (is_set_off[start - 1] and tail.is_labelled(start - 1))):
+        start -= 1
+    if end - start > _MOST_NOTES:
         return 0
-
-    for at in range(end, len(rows)):
-        column, cell = _first_cell(rows[at])
-        most_words = max(len((row[column] or "").split()) for row in rows[:end][-len(wide) + 1 or -1 :])
-        is_set_off = tail.lines[at] - 1 in empty_lines and tail.lines[end - 1] - 1 not in empty_lines
-        is_unlike = holds_values(column) or most_words < min(len(cell.split()), 4)
-        signs = [
-            is_set_off,
-            widths[at] < usual_width,
-            is_unlike and (filled(rows[at]) == 1 or is_set_off),
-            is_unlike and len(cell.split()) > 4 and filled(rows[at]) == 1,
-            bool(_SURE_START.match(cell) or _LIKELY_START.match(cell)) and (is_set_off or is_unlike or most_words < 4),
-            bool(_SURE_START.match(cell)) and most_words < 4 and not any(map(is_value, rows[at])),
-        ]
-        if sum(signs) >= 2:
-            return len(rows) - at
-    return 0
+    is_double_spaced = start > 2 and is_set_off[start - 1]
+    firsts = (at for at in range(start, end) if tail.is_worded_like_a_note(at, is_set_off[at] and not is_double_spaced))
+    return end - next(firsts, end)

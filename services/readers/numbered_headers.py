@@ -5,12 +5,14 @@ Such names are in order, and are unlike the cells below them.
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from services.readers.grid import Row
 
 _NUMBER = re.compile(r"(-?\d+(?:[.,]\d+)?) ?[^\d\s]{0,4}")
-_PERIOD = re.compile(r".*\d[-/.]\w+[-/.]\d.*|\d+ ?[-–/Q]Q? ?\d+|\d+\+|.*[年月].*|\w{3}.* \d{4}")  # or a span of ages
+_PERIOD = re.compile(  # a date, a time, a span of years or ages, or a duration
+    r".*\d[-/.]\w+[-/.]\d.*|\d+ ?[-–/:Q]Q? ?\d+|\d+\+|.*[年月].*|\w{3}.* \d{4}|\d{4} \S{3,}|\d+ (h|min|d|days?|nm)"
+)
 _ENOUGH_ROWS = 4  # to show what a column's cells are like
 
 
@@ -25,6 +27,10 @@ def _number(cell: str | None) -> float | None:
 
 def _is_year(number: float | None) -> bool:
     return number is not None and number.is_integer() and 1000 <= number < 2200
+
+
+def _is_recent(number: float | None) -> bool:
+    return _is_year(number) and 1900 <= (number or 0) <= 2100
 
 
 def _steps(numbers: Sequence[float | None]) -> set[float]:
@@ -46,25 +52,35 @@ def are_names(rows: Sequence[Row], valued: Sequence[int]) -> bool | None:
     columns = [tuple(row[column] for row in rows) for column in valued if rows[0][column] is not None]
     if len(rows) < 2 or not columns:
         return False
-    if all(_PERIOD.fullmatch(cells[0] or "") and _form(cells[0]) not in map(_form, cells[1:]) for cells in columns):
+    first, *below = zip(*(map(_number, cells) for cells in columns), strict=True)
+    are_periods = [bool(_PERIOD.fullmatch(c[0] or "")) and _form(c[0]) not in map(_form, c[1:]) for c in columns]
+    if any(are_periods) and all(
+        is_period or _is_year(year) for is_period, year in zip(are_periods, first, strict=True)
+    ):
         return True
 
-    first, *below = zip(*(map(_number, cells) for cells in columns), strict=True)
     steps, are_years = _steps(first), all(map(_is_year, first))
+    if (
+        len(first) > 1
+        and all(map(_is_recent, first))
+        and 2 * sum(map(_is_recent, chain(*below))) < len(first) * len(below)
+    ):
+        is_regular = bool(steps) and all(step == 1 or step % 5 == 0 for step in map(abs, steps))
+        return is_regular or not any(map(_is_year, chain(*below))) or None
     if len(first) > 1 and not steps:
         return False
     has_blank_corner = rows[0][0] is None and all(row[0] for row in rows[1:])  # above the names of the rows
     if has_blank_corner and (are_years or (first[0] in (0, 1) and steps <= {1})):
         return True
-    if are_years and not any(_is_year(number) for row in below for number in row):
-        return len(first) > 1 or (1900 <= (first[0] or 0) <= 2100 and (len(below) >= _ENOUGH_ROWS or None))
+    if are_years and not any(map(_is_year, chain(*below))):
+        return len(first) > 1 or (_is_recent(first[0]) and (len(below) >= _ENOUGH_ROWS or None))
 
     is_even, is_telling = len(steps) == 1, len(below) >= _ENOUGH_ROWS
     rivals = sum(len(found) == 1 or bool(found and not is_even and not are_years) for found in map(_steps, below))
     standing_out = sum(map(_stands_out, columns)) / len(columns) if is_telling else 0
     if len(first) < 3:
-        is_count = first == (0, 1) and standing_out == 1
-        return True if is_count else None if are_years and steps == {1} and not rivals else False
+        is_count = first == (0, 1) and all(_form(cells[0]) not in map(_form, cells[1:]) for cells in columns)
+        return (len(rows[0]) > 2 or None) if is_count else False
     if rivals > len(below) / 4:
         return False
     if is_even:

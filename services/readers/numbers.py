@@ -14,7 +14,7 @@ _POWERS = {"k": "e3", "K": "e3", "M": "e6", "mn": "e6", "B": "e9", "bn": "e9"}
 _SUFFIX = "|".join(_POWERS)
 _FOOTNOTE = r" ?(?:[*†‡§]+|\[\w{1,3}\]|\([a-zA-Z]{1,2}\))"
 _SUPERSCRIPT = r"[¹²³⁰⁴-⁹ᵃ-ᶻ]+[)⁾]?"
-_FLAG = r" [bcdefnprsuz]{1,2}| [EPR]|[epr]"  # a statistics office's: p is provisional, e is estimated
+_FLAG = r" [bepru][bdepru]?| [EPR]|[epr]"  # a statistics office's: p is provisional, e is estimated
 FLAGGED = rf"\d(?:{_FOOTNOTE}|{_SUPERSCRIPT}|{_FLAG})$"
 
 _SIGN = rf"^[-−+(]*({CURRENCY})\s?[-−\d.]|\d(?: ?(?:{_SUFFIX}))?\s?([$€£¥₹₩₽%元]|°[CF]?)\)?$"

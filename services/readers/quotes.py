@@ -38,6 +38,7 @@ class _Dialect:
         standard, backslashed = (rf'(?:{pad}{quoted}"{pad}|{bare})' for quoted in (_STANDARD, _BACKSLASHED))
         self.whole = re.compile(rf"^(?:{standard}(?:{gap}{standard})*)?$")
         self.open = re.compile(rf"^(?:{standard}{gap})*{pad}{_STANDARD}$")
+        self.open_backslashed = re.compile(rf"^(?:{backslashed}{gap})*{pad}{_BACKSLASHED}$")
         self._backslashed = re.compile(rf"^{backslashed}(?:{gap}{backslashed})*$")
         self._cell = re.compile(rf'{gap}(?:({pad}{_STANDARD}"{pad})(?={mark}|$)|([^{mark}]*))')
 
@@ -45,12 +46,15 @@ class _Dialect:
         """Whether a line is a whole row when its quotes are plain text."""
         return line.count(self.delimiter) + 1 == self.width
 
-    def has_tidy_cells(self, line: str) -> bool:
-        """Prose has a space after its commas, and a cell's last line may hold nothing but the closing quote."""
-        return not line.startswith('"' + self.delimiter) and f"{self.delimiter} " not in line
+    def are_alike(self, lines: list[str]) -> bool:
+        """Whether lines that a quote would join look like rows: they have numbers in the same cells before it.
 
-    def shape(self, line: str) -> list[bool]:
-        return [cell[:1].isdigit() for cell in line.split(self.delimiter)]
+        In a cell of several lines, a comma has a space after it, or the last line holds only the closing quote.
+        """
+        before = lines[0][: lines[0].rfind('"')].count(self.delimiter)
+        shapes = {tuple(cell[:1].isdigit() for cell in line.split(self.delimiter)[:before]) for line in lines if line}
+        is_prose = any(line.startswith(f'"{self.delimiter}') or f"{self.delimiter} " in line for line in lines)
+        return len(shapes) == 1 and not is_prose
 
     def without_backslashes(self, line: str) -> str | None:
         if '\\"' not in line or not self._backslashed.match(line):
@@ -88,16 +92,15 @@ def join_records(text: pl.Series, delimiter: str, width: int, quotes_are_rare: b
             continue
         if mended := dialect.without_backslashes(line):
             lines[at] = mended
-        elif not dialect.open.match(line):
+        elif dialect.whole.match(line) or not (dialect.open.match(line) or dialect.open_backslashed.match(line)):
             lines[at] = dialect.literal(line)
         else:
-            last = _closing_line(lines, at, dialect)
+            last = _closing_line(lines, at, dialect) if dialect.open.match(line) else None
             spanned = lines[at : (last or at + 1) + 1]
-            are_rows = all(dialect.is_full(other) for other in spanned if last or other)
-            are_alike = last is not None and are_rows and width > 1 and all(map(dialect.has_tidy_cells, spanned))
-            are_alike = are_alike and all(dialect.shape(other) == dialect.shape(line) for other in spanned)
-            doubtful += [at + 1] * are_alike
-            if quotes_are_rare and are_rows and (last is None or are_alike):
+            are_rows = all(map(dialect.is_full, filter(None, spanned)))
+            are_alike = are_rows and width > 1 and dialect.are_alike(spanned)
+            doubtful += [at + 1] * bool(last and are_alike)
+            if quotes_are_rare and (are_alike if last else are_rows):
                 lines[at] = dialect.literal(line)
             elif last is None:
                 detail = f'a quote in line {at + 1:,} is never closed; close it, or write a quote within a cell as ""'

@@ -1,8 +1,8 @@
 """Formats whose columns already have names: Parquet, JSON records and JSON Lines."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from typing import IO, Any
 
 import polars as pl
@@ -19,7 +19,7 @@ from services.readers.table_format import Expected
 
 JSON_START = re.compile(
     r"\s*((```|//).*\s+)*+"  # with a fence or a comment above it, it is JSON to be corrected, and no text
-    r'((\[\s*)?\{\s*"[^"]*"\s*:|\[\s*\[\s*(".*?"|[-\d.]+|null)\s*[,\]])'
+    r'((\[\s*)?\{\s*"[^"]*"\s*:|\[\s*\[\s*(".*?"|[-\d.]+|null)\s*[,\]]|\[("[^"]*"|[-\d.]+|null), ?["\d-].*\]\s*\n\[)'
 )
 
 _FARTHEST_MS = 10**15  # some 30,000 years from now
@@ -83,12 +83,30 @@ def _parse(text: str, line: int | None = None) -> Any:
         raise InvalidInput(detail, "/file") from None
 
 
-def _as_records(data: Any) -> list[Any]:
+def _are_rows(objects: list[Record], inner_keys: Collection[str], outer_keys: list[str]) -> bool:
+    """Whether the objects within an object are rows, not columns. A column holds one kind of value, and is longer."""
+
+    def is_mixed(values: Iterable[Any]) -> bool:
+        return len({isinstance(value, str) for value in values if value is not None}) > 1
+
+    mixed_objects = sum(is_mixed(each.values()) for each in objects[:100]) / len(objects[:100])
+    keys = list(islice(inner_keys, 100))
+    mixed_keys = sum(is_mixed(each.get(key) for each in objects[:100]) for key in keys) / max(len(keys), 1)
+    counts_outside, counts_inside = (next(iter(names), "") == "0" for names in (outer_keys, keys))
+    return (mixed_objects, counts_outside, len(objects)) > (mixed_keys, counts_inside, len(inner_keys))
+
+
+def _as_records(data: Any, limits: Limits) -> list[Any]:
     """The rows of a JSON document, in any of the layouts that pandas writes or that an API wraps them in."""
     if not isinstance(data, dict):
         return data if _are(dict, data) or _are(list, data) else []
-    if _are(str, data.get("columns")) and _are(list, data.get("data")):
-        return [data["columns"], *data["data"]]
+    if isinstance(data.get("columns"), list) and _are(list, data.get("data")):
+        names = unique_names(list(map(str, data["columns"])))[0]
+        return (
+            [dict(zip(names, row, strict=True)) for row in data["data"]]
+            if set(map(len, data["data"])) == {len(names)}
+            else []
+        )
     parts = list(data.values())
     if lists := [part for part in parts if _are(dict, part)]:
         return lists[0] if len(lists) == 1 else []
@@ -98,21 +116,23 @@ def _as_records(data: Any) -> list[Any]:
             if len(set(map(len, parts))) == 1
             else []
         )
-    if _are(dict, parts) and all(key.isdigit() for key in data):
-        return parts
     if _are(dict, parts):
-        return [{name: column.get(key) for name, column in data.items()} for key in dict.fromkeys(chain(*parts))]
+        keys = dict.fromkeys(chain(*parts))
+        if _are_rows(parts, keys, list(data)):
+            return parts
+        check_size(len(keys), len(parts), limits)
+        return [{name: column.get(key) for name, column in data.items()} for key in keys]
     return [data]
 
 
-def parse_json(text: str) -> tuple[list[Any], pl.Series]:
+def parse_json(text: str, limits: Limits) -> tuple[list[Any], pl.Series]:
     """Rows, all objects or all lists, and the line of each or its place among them."""
-    if re.match(r"\s*\{.*\}[ \t]*\n\s*\{", text):
+    if re.match(r"\s*(\{.*\}[ \t]*\n\s*\{|\[.*\][ \t]*\n\s*\[)", text):
         lines = {number: line for number, line in enumerate(text.split("\n"), start=1) if line.strip()}
         rows, places = [_parse(line, number) for number, line in lines.items()], pl.Series(list(lines))
-        rows = rows if _are(dict, rows) else []
+        rows = rows if _are(dict, rows) or _are(list, rows) else []
     else:
-        rows = _as_records(_parse(text))
+        rows = _as_records(_parse(text), limits)
         places = counted_lines(len(rows))
     if not rows:
         raise InvalidInput('this JSON holds no table; send a list of objects, or set `kind` to "text"', "/file")

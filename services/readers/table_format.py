@@ -23,7 +23,7 @@ class ColumnFormat(BaseModel):
     is_mixed: bool = False  # whether it had cells of both conventions
     separators: str = ""  # those that stood between its digits
     unit: str = ""
-    is_whole: bool = False
+    is_whole: bool | None = False  # None for a model of format 1, which didn't keep this
     is_large: bool = False  # whether it reached 1,000
     is_binary: bool = False  # whether it held only 0 and 1
     has_na_code: bool = False  # whether NA was a value, as it is among the codes of countries

@@ -30,12 +30,12 @@ def _with_warnings(table: RawTable, warnings: list[Notice]) -> RawTable:
 
 
 def _read_json(decoded: Decoded, options: UploadOptions, limits: Limits, expected: Expected | None) -> RawTable:
-    rows, lines = parse_json(decoded.text)
+    rows, lines = parse_json(decoded.text, limits)
     reading = Reading(format="json", encoding=decoded.encoding)
     if isinstance(rows[0], dict):
         return name_columns(record_columns(rows, limits), lines, reading, options.column_names, expected)
     check_size(len(rows), max(map(len, rows)), limits)
-    return find_table(Grid.of(rows), reading, options, expected)
+    return find_table(replace(Grid.of(rows), lines=lines), reading, options, expected)
 
 
 def _read_text(file: File, options: UploadOptions, limits: Limits, expected: Expected | None) -> RawTable | Decoded:

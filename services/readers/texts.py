@@ -12,7 +12,7 @@ from schemas.errors import InvalidInput
 UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
 ENCODINGS = [*UNICODE, "gb18030", "cp1252"]
 
-_FOREIGN = re.compile(r"[^\0-\x7f]\w{0,20}")
+_FOREIGN = re.compile(r"[^\0-\x7f][^\0- ,;|/\"]{0,20}")
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def guess_warnings(text: str, encoding: str, subject: str = "the file is") -> li
     """Say that a legacy encoding is a guess, and show a word by which a reader can check it."""
     if codecs.lookup(encoding).name.startswith("utf") or not (found := _FOREIGN.search(text)):
         return []
-    word = re.split(r"\W", text[max(found.start() - 20, 0) : found.start()])[-1] + found[0]
+    word = re.split(r"[\0- ,;|/\"]", text[max(found.start() - 20, 0) : found.start()])[-1] + found[0]
     detail = (
         f"{subject} not in Unicode, so the encoding {encoding} is a guess. It gives {brief(word)}; if that is wrong, "
         "name the right `encoding`"

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
@@ -9,9 +10,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from services.readers.grid import Grid
+from services.readers.grid import Grid, Row
 from services.readers.headers import is_value
 from services.readers.numbers import read_numbers
+from services.readers.spelling import without_markers
 
 _WORDS = (
     r"(sub-?|sous-)?tot(ale?s?|aal|alt|aux|ais)|sum(me|ma?|a)?|(ins)?gesamt(summe)?|zwischensumme|som(m?a|me)?"
@@ -30,13 +32,16 @@ _ENOUGH, _OF_A_LABEL, _OF_A_GAP = 3, 3, 2
 Numbers = NDArray[np.floating[Any]]
 
 
-def _numbers(cells: pl.DataFrame) -> Numbers:
+def _numbers(cells: pl.DataFrame, missing: Sequence[str]) -> Numbers:
     """[rows, columns], with NaN where a cell is no number. It needs only to read a column alike from top to bottom."""
     text = pl.concat([column.alias("") for column in cells])
+
+    def as_grid(values: pl.Series) -> Numbers:
+        return without_markers(values, missing).to_numpy().reshape(cells.width, -1).T
+
     if not text.str.contains(r"[^-\d.]|\..*\.").any():
-        return text.cast(pl.Float64, strict=False).to_numpy().reshape(cells.width, -1).T
-    text = text.str.replace_all(_UNITS, "").str.strip_chars()
-    by_point, by_comma = (values.to_numpy().reshape(cells.width, -1).T for values in read_numbers(text).values())
+        return as_grid(text.cast(pl.Float64, strict=False))
+    by_point, by_comma = map(as_grid, read_numbers(text.str.replace_all(_UNITS, "").str.strip_chars()).values())
     return np.where(np.isnan(by_comma).sum(0) < np.isnan(by_point).sum(0), by_comma, by_point)
 
 
@@ -46,19 +51,24 @@ def _step(numbers: Numbers) -> float:
     return next((step for step in steps if np.allclose(numbers / step, np.round(numbers / step), 0, 1e-7)), 1e-7)
 
 
-def _evidence(total: float, addends: Numbers, may_be_rounded: bool) -> float | None:
-    """How unlikely it is that a cell equals the sum of these by chance. None if it doesn't equal it."""
-    error = abs(total - addends.sum())
-    if not len(addends) or error > 1e-3 * abs(total):
+def _evidence(total: float, column: Numbers, hint: int) -> float | None:
+    """How unlikely it is that a cell equals a column's sum by chance. None if it doesn't equal it."""
+    addends = column[~np.isnan(column) & (column != 0)]
+    if not len(addends):
         return None
-    step = _step(addends[:_SAMPLE_ROWS])
-    rounding = min(step, 1) * math.sqrt(len(addends)) * (may_be_rounded or step < 1)
+    error, step, largest = abs(total - addends.sum()), _step(addends[:_SAMPLE_ROWS]), np.abs(addends).max()
+    by_size = math.log10(math.factorial(min(len(addends), 20)))  # a cell is seldom as large as several others
+    rounding = min(min(step, 1) * math.sqrt(len(addends)), 1e-3 * abs(total)) * (hint > 0 or step < 1)
     if error > max(rounding, 1e-9 * abs(total)):
-        return None
-    digits = math.log10(max(np.abs(addends).max() / max(step, 2 * error), 1))
-    if len(addends) == 1 or addends.min() < 0 < addends.max():
-        return max(digits - 1, 0) * (len(addends) > 1)
-    return digits + math.log10(math.factorial(min(len(addends), 20)))  # a cell is seldom as large as several others
+        # A row that says it is the total may be of coarsely rounded cells, or include some that were left blank.
+        is_near = error <= 0.02 * abs(total) or (np.isnan(column).any() and 0 < addends.sum() < total)
+        return by_size if hint == _OF_A_LABEL and len(addends) > 2 and is_near else None
+    if len(addends) == 1:
+        return 0
+    digits = math.log10(max(largest / max(step, 2 * error), 1))
+    if addends.min() < 0 < addends.max():
+        return digits + 0.3 if abs(total) > largest else max(digits - 1, 0)
+    return digits + by_size if len(addends) > 2 or hint else min(digits + by_size, _ENOUGH - 1)
 
 
 def _adds_up(row: Numbers, others: Numbers, hint: int) -> bool:
@@ -67,22 +77,32 @@ def _adds_up(row: Numbers, others: Numbers, hint: int) -> bool:
     mismatches = 0
     for total, column in zip(row.tolist(), others.T, strict=True):
         if total and not math.isnan(total):
-            addends = column[~np.isnan(column) & (column != 0)]
-            if (evidence := _evidence(total, addends, hint > 0)) is None:
+            if (evidence := _evidence(total, column, hint)) is None:
                 mismatches += 1
             else:
-                shares = tuple((addends[:8] / total).round(6))
+                shares = tuple(np.nan_to_num(column[:8] / total).round(6))
                 found[shares] = max(evidence, found.get(shares, 0))
     return bool(found) and hint + sum(found.values()) - math.log10(1 + mismatches) >= _ENOUGH
+
+
+def _subtotals(row: Numbers, others: Numbers, hint: int) -> list[int]:
+    """If a row is half the sum of the others, since those have subtotals among them, the positions of these."""
+    if len(others) < 5 or not _adds_up(2 * row, others, hint):
+        return []
+    column = np.nanargmin(np.abs(np.nansum(others, 0) / np.where(row == 0, np.nan, row) - 2))
+    found, so_far = [], 0.0
+    for position, value in enumerate(np.nan_to_num(others[:, column]).tolist()):
+        is_subtotal = bool(so_far) and math.isclose(value, so_far, rel_tol=1e-3)
+        found += [position] * is_subtotal
+        so_far = 0 if is_subtotal else so_far + value
+    return found if found and _adds_up(row, np.delete(others, found, 0), hint) else []
 
 
 def _are_means(row: Numbers, others: Numbers) -> bool:
     columns = ~np.isnan(row) & ~np.isnan(others).all(0)
     errors = np.abs(np.nanmean(others[:, columns], axis=0) - row[columns])
-    return bool(
-        sum(error <= min(_step(np.array([mean])), 1) / 2 for error, mean in zip(errors, row[columns], strict=True))
-        > columns.sum() / 2
-    )
+    roundings = [min(_step(np.array([mean])), 1) / 2 for mean in row[columns]]
+    return bool((errors <= roundings).sum() > columns.sum() / 2)
 
 
 def _labelled(cells: pl.DataFrame, pattern: str) -> set[int]:
@@ -108,46 +128,59 @@ def _is_no_data(cells: pl.DataFrame, row: int) -> bool:
     return is_lone or all(map(is_value, above.to_series(written[0][0])))
 
 
-def _outsized(cells: pl.DataFrame, row: int) -> list[int]:
-    """The columns in which a row might be the sum of many. Only those are worth reading whole."""
-    if not (columns := [column for column, cell in enumerate(cells.row(row)) if is_value(cell) and len(cell) > 1]):
+def _outsized(cells: pl.DataFrame, missing: Sequence[str]) -> list[int]:
+    """The columns in which one of the last two rows might be the sum of many. Only those are worth reading whole."""
+    closing = cells.tail(2)
+    columns = [at for at, pair in enumerate(closing) if any(is_value(cell) and len(cell) > 1 for cell in pair)]
+    if not columns:
         return []
-    numbers = _numbers(pl.concat([cells.head(_SAMPLE_ROWS), cells.slice(row, 1)])[:, columns])
-    sample, last = np.nan_to_num(numbers[:-1]), np.abs(numbers[-1])
-    is_outsized = last > np.maximum(np.abs(sample).max(0), 0.999 * np.abs(sample.sum(0)))
-    return list(compress(columns, is_outsized))
+    numbers = np.nan_to_num(_numbers(pl.concat([cells.head(_SAMPLE_ROWS - 2), closing])[:, columns], missing))
+    sample, last = numbers[:-2], np.abs(numbers[-2:]).max(0)
+    return list(compress(columns, last > np.maximum(np.abs(sample).max(0), 0.49 * np.abs(sample.sum(0)))))
 
 
-def find_totals(grid: Grid) -> list[int]:
-    """The positions of the closing total and mean, of labelled subtotals, and of a labelled total at the top."""
+def says_total(row: Row) -> bool:
+    return any(_ONLY_TOTAL.fullmatch(cell) for cell in row[:_LABEL_COLUMNS] if cell)
+
+
+def _hint(cells: pl.DataFrame, row: int, is_labelled: bool) -> int:
+    """A label that only has the word in it may be a name, such as Total SA, and counts no more than a blank cell."""
+    if is_labelled:
+        return _OF_A_LABEL if says_total(cells.row(row)) else _OF_A_GAP
+    above = cells.slice(max(row - 20, 0), min(row, 20)).null_count().row(0)
+    return _OF_A_GAP * any(cell is None and not gaps for cell, gaps in zip(cells.row(row), above, strict=True))
+
+
+def find_totals(grid: Grid, missing: Sequence[str]) -> list[int]:
+    """The positions of the closing total and mean, of subtotals, and of a labelled total at the top."""
     cells, count = grid.cells[:, :_MOST_COLUMNS], len(grid)
     if count < 2:
         return []
     closing_start = max(count - _MOST_CLOSING_ROWS, 1)
     labelled = _labelled(cells, _TOTAL)
     means = {closing_start + row for row in _labelled(cells[closing_start:], _MEAN)}
-    last = max(set(range(closing_start - 1, count)) - means, default=count - 1)
-    columns = list(range(cells.width)) if labelled or means or count <= _SAMPLE_ROWS else _outsized(cells, last)
+    columns = list(range(cells.width)) if labelled or means or count <= _SAMPLE_ROWS else _outsized(cells, missing)
     if not columns:
         return []
+    numbers, is_data, start = _numbers(cells[:, columns], missing), np.ones(count, bool), 0
+    if count > 4 and _are_means(numbers[-1], numbers[:-2]) and _adds_up(numbers[-2], numbers[:-2], _OF_A_GAP):
+        means.add(count - 1)
+    last = max(set(range(closing_start - 1, count)) - means)
 
-    numbers, is_data, start = _numbers(cells[:, columns]), np.ones(count, bool), 0
     for row in sorted((labelled | means | {last}) - {0}):
-        has_gap = row == last and any(
-            column[row] is None and column[:row].tail(20).count() == min(row, 20) for column in cells
-        )
-        hint = _OF_A_LABEL if row in labelled else _OF_A_GAP * has_gap
-        is_closing = row >= closing_start
-        if row in means:
-            is_total = _are_means(numbers[row], numbers[:row][is_data[:row]])
+        hint, is_closing = _hint(cells, row, row in labelled), row >= closing_start
+        above = np.flatnonzero(is_data[:row]) if is_closing else None
+        if above is not None and row in means:
+            is_total = _are_means(numbers[row], numbers[above])
         else:
-            is_total = (
-                (row in labelled and _adds_up(numbers[row], numbers[max(start, row - 10_000) : row], hint))
-                or (is_closing and _adds_up(numbers[row], numbers[:row][is_data[:row]], hint))
-                or (is_closing and row in labelled and _is_no_data(cells, row))
-            )
+            is_total = row in labelled and _adds_up(numbers[row], numbers[max(start, row - 10_000) : row], hint)
+        if above is not None and not is_total and row not in means:
+            subtotals = _subtotals(numbers[row], numbers[above], hint)
+            is_data[above[subtotals]] = False
+            is_total = bool(subtotals) or _adds_up(numbers[row], numbers[above], hint)
+            is_total = is_total or (row in labelled and _is_no_data(cells, row))
         if is_total:
             is_data[row], start = False, row + 1
-    if 0 in labelled and count > 2 and _adds_up(numbers[0], numbers[1:][is_data[1:]], _OF_A_LABEL):
+    if 0 in labelled and count > 2 and _adds_up(numbers[0], numbers[1:][is_data[1:]], _OF_A_GAP):
         is_data[0] = False
     return np.flatnonzero(~is_data).tolist()

@@ -16,9 +16,10 @@ from services.datasets.encoding import encode_dataset
 from services.datasets.files import Source, as_dataset, save_upload
 from services.datasets.targets import Targets, column_targets
 from services.datasets.uploads import read_upload
+from services.formulas.tensors import check_values
 from services.preprocessing.answers import check_finite, check_top_k, input_warnings
 from services.preprocessing.encoding import Encoded, Encoder, joined, naming
-from services.preprocessing.inputs import CorpusInputs
+from services.preprocessing.inputs import ArrayInputs, CorpusInputs
 from services.readers.archives import File
 from services.readers.cells import Cells
 from services.readers.formats import opened
@@ -76,10 +77,12 @@ def _sent_targets(goal: Goal, sent: Sequence[object], count: int) -> Targets:
     if goal.classes:
         return column_targets(Cells.of(sent).values, "target", goal.classes)
     try:
-        return Targets(np.array(sent, np.float64).reshape(count, *goal.shape), np.arange(count))
+        y = np.array(sent, np.float64).reshape(count, *goal.shape)
     except ValueError:
         shape = f"numbers of shape {goal.shape}" if goal.shape else "one number"
         raise InvalidInput(f"the model predicts {shape} for each sample; give that") from None
+    check_values(y, np.isfinite(y), "a target must be finite")
+    return Targets(y, np.arange(count))
 
 
 def evaluate(model: TrainedModel, request: EvaluateRequest, source: Source | None, limits: Limits) -> EvaluateReply:
@@ -120,12 +123,23 @@ def _labelled_file(model: TrainedModel, file: File, labels: File | None, encoder
             rows = encoder.opened_file(found)
             assert rows.targets is not None
             return rows, column_targets(rows.targets, goal.target or "", goal.classes)
-        if found.format == "images":  # so that they are decoded only once
-            options = options.model_copy(update={"image_size": encoder.image_shape()[1:]})
-    with _as_source(file, labels, options, encoder.limits) as source:
-        check_dataset(model, source)
-        rows, targets = goal.labelled(source, encoder)
-        return replace(rows, warnings=source.dataset.warnings), targets
+        attempts = [options]
+        if found.format == "images" and isinstance(inputs := encoder.inputs, ArrayInputs):
+            # Failing the usual way, labels are found as in training; a single class is the folder that holds the files.
+            sized = {"image_size": encoder.image_shape()[1:]} | options.model_dump()
+            attempts = [
+                UploadOptions(**more | sized) for more in ({}, inputs.labelling.model_dump(), {"class_level": 1})
+            ]
+    refusals = []
+    for attempt in attempts:
+        try:
+            with _as_source(file, labels, attempt, encoder.limits) as source:
+                check_dataset(model, source)
+                rows, targets = goal.labelled(source, encoder)
+                return replace(rows, warnings=source.dataset.warnings), targets
+        except InvalidInput as refusal:
+            refusals.append(refusal)
+    raise refusals[0]
 
 
 def evaluate_files(

@@ -6,10 +6,10 @@ from typing import Any, get_args
 import numpy as np
 
 from schemas.base import Notice
-from schemas.datasets import Split
+from schemas.datasets import Split, UploadOptions
 from schemas.errors import InvalidInput
 from schemas.tensors import Array
-from schemas.training import BY_FOLDERS, JobRequest
+from schemas.training import BY_FOLDERS, HELD_OUT_SHARE, JobRequest
 from services.datasets.files import Source
 from services.datasets.fitting import fit_corpus_vocabulary
 from services.datasets.splits import held_out_count, split
@@ -21,7 +21,6 @@ from services.training.columns import column_uses, column_warnings, fit_columns
 from services.training.goals import Goal, find_goal
 
 _MOST_CORPUS_TOKENS = 10_000
-_HELD_OUT_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -113,14 +112,16 @@ def _pose(job: JobRequest, source: Source) -> Problem:
     if dataset.kind == "table":
         return _table_problem(job, source, goal, targets, train, held)
     kind: Any = dataset.kind
-    inputs = ArrayInputs(kind=kind, shape=dataset.shape or [], scaling=None, white_levels=source.manifest.white_levels)
+    inputs, manifest = ArrayInputs(kind=kind, shape=dataset.shape or [], scaling=None), source.manifest
+    inputs.white_levels = manifest.white_levels
+    inputs.labelling = UploadOptions(**manifest.options.model_dump(include={"class_level", "label_column"}))
     return Problem(goal, inputs, targets.y, train, held)
 
 
 def pose(job: JobRequest, source: Source) -> Problem:
     """The same job and data always give the same problem, and so does the job once it is resolved."""
     if job.validation is None:
-        job = job.model_copy(update={"validation": BY_FOLDERS if source.dataset.splits else _HELD_OUT_SHARE})
+        job = job.model_copy(update={"validation": BY_FOLDERS if source.dataset.splits else HELD_OUT_SHARE})
     elif job.validation == BY_FOLDERS and not source.dataset.splits:
         detail = f"{source.dataset.id} didn't come in folders such as train and val; give a share, such as 0.1"
         raise InvalidInput(detail, "/validation")

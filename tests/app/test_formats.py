@@ -97,7 +97,7 @@ def test_a_tables_names_and_labels_stay_text_in_every_format(service):
         *([actual, *("40" if actual == predicted else "0" for predicted in cells)] for actual in cells),
     ]
     header, *predictions = read_csv(ask("predict?format=csv"))
-    assert header == ["prediction", *(f"probability_{label}" for label in labels)]
+    assert header == ["prediction", *(f"probability_{label}" for label in labels), "line"]
     assert [row[0] for row in predictions] == cells * 40
     from_file = service.post(f"{url}/predict?format=csv", files={"file": ("data.csv", table)})
     assert from_file.content == ask("predict?format=csv")

@@ -120,7 +120,8 @@ def test_from_a_dropped_csv_to_a_downloaded_model(service, visit, table):
         expect(answer(page)).to_have_text(label)
 
     drop(page.locator(".trial .drop"), table)
-    assert [row[1] for row in rows(page, "Predictions")] == (LABELS * 50)[:100]
+    expected = [[str(row + 2), f"r{row}", label] for row, label in enumerate((LABELS * 50)[:100])]
+    assert [row[:3] for row in rows(page, "Predictions")] == expected
     assert [row[0] for row in read_csv(download(page, "Download as CSV").read_bytes())[1:4]] == [*LABELS[:2], "'=1+1"]
 
     button(page, "Score it").click()

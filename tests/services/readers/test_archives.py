@@ -50,6 +50,20 @@ def test_a_tar_reads_like_a_zip(mode):
             ["ant", "bee", "ant"],
             {"train": 2, "validation": 1},
         ),
+        (["bullet_train/1", "test_tube/2", "cat/3"], ["bullet_train", "test_tube", "cat"], None),
+        (["train_cats/1", "train_dogs/2"], ["train_cats", "train_dogs"], None),
+        (
+            ["seg_train/a/1", "seg_train/b/2", "seg_test/a/3", "seg_pred/seg_pred/4"],
+            list("aba"),
+            {"train": 2, "test": 1},
+        ),
+        (
+            ["TrainImages/a/1", "TrainImages/b/2", "TestImages/b/3", "eval/images/4"],
+            list("abb"),
+            {"train": 2, "test": 1},
+        ),
+        (["训练集/猫/1", "训练集/狗/2", "测试集/3", "predict/4"], ["猫", "狗"], None),
+        (["train/Gru\u0308n/1", "train/Rot/2", "val/Grün/3"], ["Grün", "Rot", "Grün"], {"train": 2, "validation": 1}),
         (["train/1", "car/2", "bus/3"], ["train", "car", "bus"], None),
         (["train/1", "train/2", "test/3"], None, {"train": 2, "test": 1}),
         (["val/ant/1", "test/bee/2"], ["ant", "bee"], None),
@@ -70,8 +84,25 @@ def test_two_levels_that_could_be_the_classes_are_refused_until_one_is_chosen():
         labels_of(files)
     assert labels_of(files, class_level=1) == ["fresh", "rotten"] * 2
     assert labels_of(files, class_level=2) == ["apple", "apple", "pear", "pear"]
-    with pytest.raises(InvalidInput, match="don't look like classes"):
-        labels_of(images("images/1.png", "masks/1.png"))
+
+
+@pytest.mark.parametrize(
+    "folders",
+    [
+        ["images", "masks"],
+        ["images_001", "images_002"],
+        ["yes", "no", "copy/yes", "copy/no"],
+        ["train/cat", "train/dog", "samples"],
+    ],
+)
+def test_folders_that_may_be_no_classes_are_refused(folders):
+    with pytest.raises(InvalidInput, match="`class_level`"):
+        labels_of(images(*(f"{folder}/1.png" for folder in folders)))
+
+
+def test_a_tar_that_is_cut_short_is_refused():
+    with pytest.raises(InvalidInput, match="cut short"):
+        read(tarred(images("a/1.png", "b/2.png", "c/3.png"))[:2048], "bugs.tar")
 
 
 @pytest.mark.parametrize(
@@ -80,6 +111,24 @@ def test_two_levels_that_could_be_the_classes_are_refused_until_one_is_chosen():
         (
             images("train/1.png", "train/2.png", "test/3.png", labels="file,label\n2.png,bee\n1.png,ant\n"),
             ["ant", "bee"],
+        ),
+        (images("0.png", "1.png", "2.png", data="index,image,label\n0,2,c\n1,0,a\n2,1,b\n"), ["a", "b", "c"]),
+        (images("001.png", "002.png", "003.png", data="id,label\n1,7\n2,0\n3,120\n"), [7, 0, 120]),
+        (
+            images("1.png", "2.png", "3.png", train="f,site,label\n1.png,s,x\n2.png,t,y\n", test="f,site\n3.png,s\n"),
+            ["x", "y"],
+        ),
+        (images("cat/0.png", "cat/1.png", "dog/2.png", labels="0,cat\n1,dog\n"), ["cat", "cat", "dog"]),
+        (images("a.png", "b.png", _classes="file,cat,dog\na.png,0,1\nb.png,1,0\n"), ["dog", "cat"]),
+        (images("a.png", "b.png") | {"train.txt": "a.png cat\nb.png dog\n"}, ["cat", "dog"]),
+        (images("a.png", "b.png") | {"labels.json": '{"a.png": "cat", "b.png": "dog"}'}, ["cat", "dog"]),
+        (
+            images("train/1.png", "test/1.png")
+            | {
+                "train/metadata.csv": "file_name,label\n1.png,cat\n",
+                "test/metadata.csv": "file_name,label\n1.png,dog\n",
+            },
+            ["cat", "dog"],
         ),
         (images("a/1.png", "a/2.png", labels="id;breed\n1;ant\n2;bee\n"), ["ant", "bee"]),
         (images("x.png", "y.png", data="x.png,ant\ny.png,bee\n"), ["ant", "bee"]),
@@ -113,6 +162,14 @@ def test_a_table_of_several_columns_needs_the_labels_named():
         labels_of(images("1.png", "2.png", labels="file,label\n1.png,ant\n1.png,bee\n"))
 
 
+def test_whole_numbers_in_a_table_are_classes_and_its_encoding_is_told():
+    assert read(zipped(images("a.png", "b.png", "c.png", d="f,y\na.png,0\nb.png,1\nc.png,3\n")))[0].classes == [0, 1, 3]
+    content = zipped(images("a.png", "b.png") | {"labels.csv": "f,y\na.png,кот\nb.png,пёс\n".encode("cp1251")})
+
+    assert read(content)[0].warnings[0].code == "guessed_encoding"
+    assert read(content, encoding="cp1251")[0].classes == ["кот", "пёс"]
+
+
 def test_broken_images_are_all_named_and_can_be_skipped():
     bright = encoded(Image.new("L", (4, 4), 200))
     cut = encoded(Image.effect_noise((64, 64), 50))[:300]  # its header is sound
@@ -127,12 +184,15 @@ def test_broken_images_are_all_named_and_can_be_skipped():
     assert contents.warnings[0].code == "skipped_images"
 
 
-def png_of_48_bits(pixels):
+def png_of_48_bits(pixels, opaque=()):
     def chunk(kind, data):
         return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
 
-    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in np.dstack([pixels] * 3))
-    header = struct.pack(">IIBBBBB", *pixels.shape[::-1], 16, 2, 0, 0, 0)
+    rows = b"".join(
+        b"\0" + row.astype(">u2").tobytes()
+        for row in np.dstack([pixels] * 3 + [np.full_like(pixels, alpha) for alpha in opaque])
+    )
+    header = struct.pack(">IIBBBBB", *pixels.shape[::-1], 16, 6 if opaque else 2, 0, 0, 0)
     return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
 
 
@@ -152,6 +212,8 @@ def tiff(dtype):
         (tiff(np.float32), (-1, 1), 1),
         (tiff(np.float32), (3e5, 1e6), 1e6),
         (png_of_48_bits, (10, 1000), 1023),
+        (lambda pixels: png_of_48_bits(pixels, [65_535]), (10, 200), 255),
+        (lambda pixels: tiff(np.float32)(np.where(np.eye(4)[::-1], -3.4e38, pixels)), (0.2, 0.8), 1),
     ],
 )
 def test_images_of_many_bits_keep_their_values_on_one_scale(save, levels, white):
@@ -207,7 +269,7 @@ def test_a_folder_of_texts_per_class_is_a_table():
 
     assert {name: cells.to_list() for name, cells in table.items()} == {
         "file": list(files)[:3],
-        "text": ["Très bien,\nmerci", None, "1,5"],
+        "text": ["Très bien,\nmerci", "NA", "1,5"],
         "label": ["good", "bad", "good"],
     }
     assert (contents.target, contents.splits, contents.skipped_rows) == ("label", {"train": 2, "test": 1}, 3)

@@ -34,7 +34,9 @@ def test_numbers_as_people_write_them(cells, expected):
     assert column("amount", cells) == ("number", expected, [])
 
 
-@pytest.mark.parametrize("cells", [["1A", "2B", "1B", "3K"], ["1B", "2B", "3B", "1B"], ["5 s", "7 d", "5 s", "2 d"]])
+@pytest.mark.parametrize(
+    "cells", [["1A", "2B", "1B", "3K"], ["1B", "2B", "3B", "1B"], ["5 s", "7 d", "5 s", "2 d"], ["3M", "6M", "12M"]]
+)
 def test_digits_and_letters_may_be_codes(cells):
     assert column("seat", cells)[:2] == ("category", cells)
 
@@ -46,7 +48,7 @@ def test_a_flag_beside_a_number_is_dropped_and_told(flag):
     assert column("yield", cells) == ("number", list(range(100, 130)), ["flagged_numbers"])
 
 
-@pytest.mark.parametrize("form", ["<{}", "{}+", "{} million", "{}x", "{} (about)"])
+@pytest.mark.parametrize("form", ["<{}", "{}+", "*{}", "{} B", "{} million", "{}x", "{} (about)"])
 def test_numbers_with_other_words_are_refused_rather_than_taken_for_ids(form):
     cells = [form.format(100 + row) if row % 5 == 0 else 100 + row for row in range(30)]
 
@@ -79,7 +81,14 @@ def test_dates_that_look_like_other_things(name, cells, expected):
 
 
 @pytest.mark.parametrize(
-    ("name", "cells"), [("salary", [45292, 45351]), ("x", [20230101, 20231399]), ("candidate", [45292, 51000])]
+    ("name", "cells"),
+    [
+        ("salary", [45292, 45351]),
+        ("sales_to_date", [45000, 52000]),
+        ("shipped", [20000, 31000]),
+        ("x", [20230101, 20231399]),
+        ("candidate", [45292, 51000]),
+    ],
 )
 def test_numbers_that_could_be_dates_stay_numbers(name, cells):
     assert column(name, cells) == ("number", cells, [])

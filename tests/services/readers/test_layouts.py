@@ -42,6 +42,11 @@ def codes(contents):
         "sample,400.5,402.1,403.8,405.2,406.9,408.3,410,411.6",
         "item,1,2,3",
         "item,0,1",
+        "place,2010,2020,2005",
+        "place,2015,2020,2015-2020",
+        "place,1960 [YR1960],1961 [YR1961]",
+        "place,00:00,01:00",
+        "place,1 h,2 h,4 h",
     ],
 )
 def test_numbers_and_dates_may_be_the_names_of_columns(header):
@@ -58,7 +63,9 @@ def test_the_header_that_pandas_writes_for_unnamed_columns(header):
 
 
 def test_years_head_counts_of_their_own_size():
-    content = under("town,1990,2000,2010", lambda row, column: str(900 + 317 * row + 41 * column * (row + 1) ** column))
+    assert read("c,2019,2020\nash,1500,3200\nelm,2210,2300\nfir,4100,1900\noak,800,950\n")[0].rows == 4
+    assert read("0,1,2\n5.5,a,1\n2.5,b,0\n3.5,a,1\n")[0].rows == 3
+    content = under("town,1990,2003,2011", lambda row, column: str(900 + 317 * row + 41 * column * (row + 1) ** column))
 
     with pytest.raises(InvalidInput, match="`header`"):
         read(content)
@@ -90,6 +97,32 @@ def test_a_surveys_two_headers_are_refused_and_either_can_be_chosen():
     for line, names in ((1, ["Respondent", "Do you cycle?", "Rank these"]), (2, ["column_1", "Response", "Tea"])):
         contents, table = read(content, header=line)
         assert (list(table)[:3], contents.rows) == (names, 8)
+
+
+@pytest.mark.parametrize(
+    "headers",
+    ["c,Men,,Women\n,2019,2020,2019\n", "c,a,b,d\n(1),(2),(3),(4)\n", "Price,Open,High,Low\nTicker,X,X,X\nDate,,,\n"],
+)
+def test_a_header_of_several_rows_is_refused_until_one_is_chosen(headers):
+    content = headers + under("a,b,c,d").partition("\n")[2]
+
+    with pytest.raises(InvalidInput, match="`header`"):
+        read(content)
+    assert read(content, header=1)[0].rows == 6
+
+
+@pytest.mark.parametrize("delimiter", "\t,;")
+def test_a_delimiter_that_splits_the_rows_alike_wins_over_spaces(delimiter):
+    rows = [[str(row + 0.5), "" if row == 7 else f"{row + 1} 815", str(100 + row)] for row in range(30)]
+
+    table = read("\n".join(map(delimiter.join, [["body mass", "length", "price"], *rows])))[1]
+
+    assert values(table) == {
+        "body mass": [row + 0.5 for row in range(30)],
+        "length": [None if row == 7 else 1000 * row + 1815 for row in range(30)],
+        "price": list(range(100, 130)),
+    }
+    assert values(read("a\tb\tc\n" + "1\t2\t3\n" * 30 + "3.5\t\t131\n")[1])["c"][-1] == 131
 
 
 TABLE = {"mass": [1.5, 2.5, 3.5], "length": [20, 30, 45], "kind": ["a", "b", "a"]}
@@ -141,7 +174,7 @@ def test_spaces_within_the_only_column_split_nothing(heading, cells):
 @pytest.mark.parametrize(
     ("content", "cells"),
     [
-        ('n\ttext\n1\t"never mind\n2\tsee you\n3\ta screen of 15"\n', ['"never mind', "see you", 'a screen of 15"']),
+        ('n\ttext\n1\t"never mind\n2\t2 of you\n3\ta screen of 15"\n', ['"never mind', "2 of you", 'a screen of 15"']),
         ('n\ttext\n1\t"two\nlines"\n2\t"a ""b"""\n', ["two\nlines", 'a "b"']),
         (
             'n,text\n1,"a 5\\" nail"\n2,"say \\"hi\\", ok"\n3,"C:\\dir\\"\n4,"5\\""\n',
@@ -174,6 +207,12 @@ DATA = {"land": TREES[:4], "a": [120, 345, 56, 78], "b": [2.5, 4.25, 6, 1.5]}
         "\nSource: the forest office, annual report, page 7, table 2\n",
         "\nQuelle: Forstamt, 2024\n",
         "数据来源\uff1a林业局\n",
+        "\nAvailable flags:,,\np,provisional,\ne,estimated,\n",
+        "\n1,Estimated value,\n2,Break in series,\n",
+        "\nhttps://example.org/trees,,\n",
+        "Generated 2024-01-05 10:00,,\n",
+        "Total,600,14\n",
+        "Yhteensä,599,14.25\nKeskiarvo,149.75,3.56\n",
         "(4 rows)\n",
         "```\n",
         "All of these figures were counted in the spring,,\n",
@@ -208,6 +247,12 @@ def test_a_last_row_that_only_resembles_one_is_data(last):
     [
         "x,y\n1,2\n2,4\n3,6\n",
         "x,y\n25,50\n50,100\n75,150\n",
+        "customer,x\na,1201\nb,3452\nc,4653\n",
+        "customer,x\nb,1201\nTotal SA,1201\n",
+        "text,label\ngood film,pos\nbad film,neg\nso so,neg\n*sigh*,neg\nNote: fine,pos\n",
+        "age,label\nunknown,pos\n" + "(a) young,pos\n(b) old,neg\n" * 10,
+        "text\ngood film\nbad movie\n*sigh* bad\n",
+        "k,v\na,100p\na,101\nb,105\n",
         "x,y\n7.25,1234\n7.25,1234\n",
         "size,y\n" + "".join(f"{2**power},{power % 2}\n" for power in range(12)),
         "sex,n\n" + "Male,120\nFemale,131\nTotal,251\n" * 3,
@@ -233,8 +278,30 @@ def test_subtotals_and_a_total_at_the_top_are_no_rows():
     header, *rows = BODY.splitlines()
     grouped = [*rows[:2], "Subtotal,465,6.75", *rows[2:], "Subtotal,134,7.5", "Grand total,599,14.25"]
 
-    for lines in (grouped, ["Total,599,14.25", *rows]):
+    unlabelled = [*rows[:2], "A Ergebnis,465,6.75", *rows[2:], "B Ergebnis,134,7.5", "Gesamtergebnis,599,14.25"]
+
+    for lines in (grouped, unlabelled, ["Total,599,14.25", *rows]):
         assert values(read("\n".join([header, *lines]))[1]) == DATA
+
+
+@pytest.mark.parametrize(
+    ("cells", "last"),
+    [
+        ([100, -999, 310, 160, 231], "Total,801"),
+        (["33.3%"] * 3, "Total,100%"),
+        ([1200, 3400, 5100, 1600, 2300], "Total,13700"),
+        ([100, "..", 310, 160, 231], "Total,850"),
+        ([812, -235, 317, 960, -41, 733], "Saldo,2546"),
+    ],
+)
+def test_a_total_allows_for_gaps_rounding_and_signs(cells, last):
+    content = "c,a\n" + "".join(f"{tree},{cell}\n" for tree, cell in zip(TREES, cells, strict=False)) + last
+
+    assert read(content, missing_values=["-999"])[0].rows == len(cells)
+
+
+def test_a_row_called_total_that_is_kept_is_told():
+    assert codes(read(BODY + "Total,91,3.5")[0]) == ["total_kept"]
 
 
 def test_a_note_with_more_cells_than_a_long_table_is_still_a_note():
@@ -272,6 +339,8 @@ JSON = {
     "pandas' columns": json.dumps({name: dict(enumerate(cells)) for name, cells in TABLE.items()}),
     "pandas' index": json.dumps(dict(enumerate(RECORDS))),
     "pandas' split": json.dumps({"columns": list(TABLE), "data": [list(row.values()) for row in RECORDS]}),
+    "pandas' named index": json.dumps(dict(zip("xyz", RECORDS, strict=True))),
+    "lines of lists": "\n".join(map(json.dumps, [list(TABLE), *(list(row.values()) for row in RECORDS)])),
     "lists by row": json.dumps([list(TABLE), *(list(row.values()) for row in RECORDS)]),
 }
 

@@ -226,6 +226,15 @@ def test_a_job_keeps_to_the_authors_split(service):
     assert service.refusal("jobs/validate", dataset="iris", validation="folders")[0] == "/validation"
 
 
+def test_images_are_scored_by_the_folders_that_training_went_by(service):
+    files = {f"{camera}/{path}": image for camera in ("left", "right") for path, image in data.stripes(8).items()}
+    job = train_on(service, zipped(files), {"class_level": 1})
+    one_class = {path.partition("/")[2]: image for path, image in files.items() if path.startswith("left/down")}
+
+    assert send(service, job, zipped(files), "evaluate").json()["rows"] == 16
+    assert send(service, job, zipped(one_class), "evaluate").json()["confusion_matrix"][0] == [0, 0]
+
+
 def test_images_of_another_size_can_validate(service, image_job):
     other = service.post("/v1/datasets", files={"file": data.stripes_zip(6)}, data={"options": '{"image_size": 9}'})
 
@@ -258,6 +267,7 @@ def test_a_folder_of_texts_trains_and_predicts(service):
     )
 
     assert (as_zip["files"], as_zip["predictions"]) == (list(files), [name[:2] for name in files])
+    assert send(service, job, zipped({"a.txt": "好", "x/b.txt": "好", "y/c.txt": "差"})).json()["lines"] == [1, 2, 3]
     assert (alone.json()["files"], alone.json()["predictions"]) == (["a.txt"], ["差评"])
 
 
