@@ -24,7 +24,7 @@ from services.readers.names import ID_NAME, column_named, find_column, fold
 from services.readers.tables import read_table
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".json", ".jsonl"}
-_LABEL_NAME = re.compile(r"(class |true |image )?(labels?|class( name)?|category|target|species|breed|diagnosis)")
+_LABEL_NAME = re.compile(r"(class |true |image )?(labels?|class( ?(name|id))?|category|target|species|breed|diagnosis)")
 _SPLIT_NAME = re.compile(r"split|set|subset|partition|data set")
 _ONE_HOT = "label"
 

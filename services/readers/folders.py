@@ -52,10 +52,10 @@ def _are_splits(below: Mapping[str, set[str]]) -> bool:
     others = [name for name in below if name not in splits and not _WITHOUT_LABELS.fullmatch(name)]
     if len(below) < 2 or not splits:
         return False
-    if not others and any(below[name] != {""} for name in splits):
+    kinds, hold_classes = set(splits.values()), any(len(below[name] - {""}) > 1 for name in splits)
+    if (hold_classes and len(kinds) > 1) or (not others and any(below[name] != {""} for name in splits)):
         return True
     rests = {_FILLER.sub("", _SPLITS[split].sub("", _plain(name))) for name, split in splits.items()}
-    kinds = set(splits.values())
     return len(rests) == 1 and (("train" in kinds and not others) or len(kinds) > 1)
 
 

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection
-from itertools import pairwise
+from functools import partial
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from schemas.datasets import UploadOptions
@@ -35,6 +36,10 @@ def is_value(cell: str | None, missing: Collection[str] = MISSING) -> bool | Non
     if cell is None or cell.lower() in missing or re.match(NO_VALUE, cell):
         return None
     return bool(_VALUE.fullmatch(cell))
+
+
+def _are_questions(row: Row) -> bool:
+    return 2 * sum(len(cell) > 1 and cell.endswith("?") for cell in row if cell) > filled(row)
 
 
 class _Head:
@@ -126,27 +131,20 @@ class _Head:
             return False
         if len(cells) < 2:  # pandas gives the name of the index a row of its own
             return bool(row[0]) and not is_value(row[0]) and (at > header + 1 or (header > 0 and upper[0] is None))
-        are_numbered = cells == [f"({number})" for number in range(1, len(cells) + 1)]
-        are_questions = [
-            2 * sum(cell.endswith("?") and len(cell) > 1 for cell in other if cell) > len(cells)
-            for other in self.rows[at : at + 3]
-        ]
-        fills_gaps = row[0] is None and any(row[i] and not upper[i] for i in self.used)
-        if (
-            are_numbered
-            or are_questions == [True, False, False]
-            or (fills_gaps and all(later[0] for later in self.rows[at + 1 :]))
-        ):
+        form = "({})" if 0 in self._valued or row[0] != "1" else "{}"
+        numbers_the_columns = cells == [form.format(number) for number in range(1, len(cells) + 1)]
+        alone_asks = list(map(_are_questions, self.rows[at : at + 3])) == [True, False, False]
+        has_blank_corner = row[0] is None and all(later[0] for later in self.rows[at + 1 :])
+        if numbers_the_columns or alone_asks or (has_blank_corner and any(row[i] and not upper[i] for i in self.used)):
             return True
         is_flawed_data = any((row[column] or "")[:1].isdigit() for column in [0, *self._valued])
-        return self.has_words_for_values(at, share=0.99) and not is_flawed_data
+        recurs = bool(row[0]) and any(later[0] == row[0] for later in self.rows[at + 1 :])
+        return self.has_words_for_values(at, share=0.99) and not (is_flawed_data or recurs)
 
     def second_headers(self, header: int) -> int:
         """How many rows below the header continue it, as a row of units does."""
         rows = range(header + 1, min(len(self.rows) - 1, header + 4))
-        return (
-            next((at for at in rows if not self._continues_header(header, at)), max(rows.stop, rows.start)) - header - 1
-        )
+        return len(list(takewhile(partial(self._continues_header, header), rows)))
 
 
 def _is_line(header: bool | int | None) -> bool:

@@ -9,7 +9,7 @@ _MOST_NOTES, _SAMPLE_ROWS = 30, 100
 _WORD = re.compile(r"[^\W\d_]{2}")
 _LABEL = re.compile(
     r"(?i)((data )?sources?|notes?|quellen?|hinweis|anmerkung|fuente|fonte|notas?|bron|источник|.{0,4}来源|注|出典)"
-    r" ?[:\uff1a]"
+    r" ?[:\uff1a]|©"
 )
 _WORDED_LIKE_A_NOTE = re.compile(
     r"\w+( \w+){0,2} ?(: |:$|\uff1a)|[*†‡©]|[(\[]?\w[)\]] |\(?\d+ rows?\b|https?://|.* \d{4}-\d\d"
@@ -46,7 +46,7 @@ class _Tail:
         if self._widths[at] != self._width or (self._is_wide and filled(row) == 1):
             return True
         has_stray_words = any(cell and is_value(cell) is False and self._holds_values(i) for i, cell in enumerate(row))
-        return has_stray_words and not any(map(is_value, row[1:]))
+        return has_stray_words and (self.is_labelled(at) or not any(map(is_value, row[1:])))
 
     def is_labelled(self, at: int) -> bool:
         return self._is_wide and bool(_LABEL.match(_first_cell(self.rows[at])[1]))
@@ -61,7 +61,7 @@ class _Tail:
         if most_words > 3 and not is_short:  # a column of free text may hold anything
             return False
         is_lone = filled(row) == 1 or self._widths[at] > self._width
-        is_unlike = words > 4 or (is_short and (words > most_words or self._holds_values(column)))
+        is_unlike = words > 4 or (is_short and (words > max(most_words, 2) or self._holds_values(column)))
         return self.is_labelled(at) or (is_lone and (is_unlike or bool(_WORDED_LIKE_A_NOTE.match(cell))))
 
 

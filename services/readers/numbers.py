@@ -10,7 +10,7 @@ from services.readers.cells import null_where, plain_numbers
 DecimalMark = Literal[".", ","]
 
 CURRENCY = r"[$€£¥₹₩₽元]|R\$|[A-Z]{3} "
-_POWERS = {"k": "e3", "K": "e3", "M": "e6", "mn": "e6", "B": "e9", "bn": "e9"}
+_POWERS = {"k": "e3", "K": "e3", "M": "e6", "mn": "e6", "B": "e9", "bn": "e9", "万": "e4", "亿": "e8"}
 _SUFFIX = "|".join(_POWERS)
 _FOOTNOTE = r" ?(?:[*†‡§]+|\[\w{1,3}\]|\([a-zA-Z]{1,2}\))"
 _SUPERSCRIPT = r"[¹²³⁰⁴-⁹ᵃ-ᶻ]+[)⁾]?"
@@ -42,6 +42,8 @@ def _bare(text: pl.Series, unit: str, suffixes: bool) -> pl.Series:
     text = text.str.replace(rf"(\d){_SUPERSCRIPT}$", "$1*")  # normalizing would make a digit of it
     text = text.str.normalize("NFKC").str.replace(unit, "", literal=True).str.strip_chars()
     if text.str.contains(r"[^-+\d., '’]").any():
+        if re.fullmatch(CURRENCY, unit):  # where m can't be metres
+            text = text.str.replace(r"(\d)m$", "${1}M")
         if suffixes:
             suffix = text.str.extract(rf"\d ?({_SUFFIX})\)?$")
             text = text.str.replace(rf"(\d) ?(?:{_SUFFIX})(\)?)$", "${1}\0$2")

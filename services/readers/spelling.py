@@ -26,7 +26,7 @@ _QUESTIONS = {
     "number": 'which may be thousands or a fraction; set `decimal` to "." or ","',
     "date": "which may start with the day or the month; set `day_first`",
 }
-_LISTED_NUMBER = re.compile(r" *-?[0-9][0-9.,]* *")
+_LISTED_NUMBER = re.compile(r" *-?[0-9][0-9.,]*([eE][-+]?[0-9]+)? *")
 
 
 class BadCell(ValueError):

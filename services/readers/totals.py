@@ -168,7 +168,8 @@ def find_totals(grid: Grid, missing: Sequence[str]) -> list[int]:
     last = max(set(range(closing_start - 1, count)) - means)
 
     for row in sorted((labelled | means | {last}) - {0}):
-        hint, is_closing = _hint(cells, row, row in labelled), row >= closing_start
+        hint = max(_hint(cells, row, row in labelled), _OF_A_GAP * (row + 1 in means))
+        is_closing = row >= closing_start
         above = np.flatnonzero(is_data[:row]) if is_closing else None
         if above is not None and row in means:
             is_total = _are_means(numbers[row], numbers[above])

@@ -51,6 +51,7 @@ def test_a_tar_reads_like_a_zip(mode):
             {"train": 2, "validation": 1},
         ),
         (["bullet_train/1", "test_tube/2", "cat/3"], ["bullet_train", "test_tube", "cat"], None),
+        (["Training/a/1", "Training/b/2", "Test/a/3", "test-many/4", "papers/5"], list("aba"), {"train": 2, "test": 1}),
         (["train_cats/1", "train_dogs/2"], ["train_cats", "train_dogs"], None),
         (
             ["seg_train/a/1", "seg_train/b/2", "seg_test/a/3", "seg_pred/seg_pred/4"],

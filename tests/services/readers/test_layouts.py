@@ -101,7 +101,12 @@ def test_a_surveys_two_headers_are_refused_and_either_can_be_chosen():
 
 @pytest.mark.parametrize(
     "headers",
-    ["c,Men,,Women\n,2019,2020,2019\n", "c,a,b,d\n(1),(2),(3),(4)\n", "Price,Open,High,Low\nTicker,X,X,X\nDate,,,\n"],
+    [
+        "c,Men,,Women\n,2019,2020,2019\n",
+        "c,a,b,d\n(1),(2),(3),(4)\n",
+        "c,a,b,d\n1,2,3,4\n",
+        "Price,Open,High,Low\nTicker,X,X,X\nDate,,,\n",
+    ],
 )
 def test_a_header_of_several_rows_is_refused_until_one_is_chosen(headers):
     content = headers + under("a,b,c,d").partition("\n")[2]
@@ -153,6 +158,16 @@ NUMBERED = dict(zip(["column_1", "column_2", "column_3"], TABLE.values(), strict
 )
 def test_spaces_row_names_and_comments(content, expected):
     assert values(read(content, "trees.dat")[1]) == expected
+
+
+def test_cells_that_spaces_leave_in_doubt_are_refused():
+    content = "body mass length\n" + "1.5 20\n2.5 35\n" * 15
+
+    with pytest.raises(InvalidInput, match="`column_names`"):
+        read(content, "trees.dat")
+    assert list(read(content, "trees.dat", column_names=["body mass", "length"])[1]) == ["body mass", "length"]
+    with pytest.raises(InvalidInput, match="line 32 has under 3 cells"):
+        read("a b c\n" + "1 2 3\n" * 30 + "1   3\n1 2 3\n", "trees.dat")
 
 
 @pytest.mark.parametrize(
@@ -211,6 +226,9 @@ DATA = {"land": TREES[:4], "a": [120, 345, 56, 78], "b": [2.5, 4.25, 6, 1.5]}
         "\n1,Estimated value,\n2,Break in series,\n",
         "\nhttps://example.org/trees,,\n",
         "Generated 2024-01-05 10:00,,\n",
+        "Source: the office, a survey, 2023\n",
+        "© the office, 2024\n",
+        "\x1a\n",
         "Total,600,14\n",
         "Yhteensä,599,14.25\nKeskiarvo,149.75,3.56\n",
         "(4 rows)\n",
@@ -236,7 +254,16 @@ def test_totals_and_notes_are_no_rows(footer):
 
 @pytest.mark.parametrize(
     "last",
-    ["Total,91,3.5", "Total S.A.,91,3.5", "Sum Ting,590,1", "yew,,", "Old Yew,,", "\nyew,3,4", "Yew: a life,3,4"],
+    [
+        "Total,91,3.5",
+        "Total S.A.,91,3.5",
+        "Sum Ting,590,1",
+        "yew,,",
+        "Old Yew,,",
+        "Old Yew",
+        "\nyew,3,4",
+        "Yew: a life,3,4",
+    ],
 )
 def test_a_last_row_that_only_resembles_one_is_data(last):
     assert read(BODY + last)[0].rows == 5
