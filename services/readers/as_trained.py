@@ -52,10 +52,8 @@ def presumed_convention(
         return column.convention if is_like_training or usual == column.convention else None
     if not may_be_twin and usual != column.convention:
         return None
-    # Training never had this separator here, so the usual reading holds only if the column had values of that kind.
-    is_fraction = separator == usual
-    is_plausible = not (column.is_whole and column.is_large) if is_fraction else column.is_large
-    return usual if is_plausible else None
+    # The column never had this separator. Thousands suit one of large whole numbers, and a fraction any other.
+    return usual if (separator != usual) == bool(column.is_whole and column.is_large) else None
 
 
 class TrainedReader:

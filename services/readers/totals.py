@@ -63,7 +63,7 @@ def _evidence(total: float, column: Numbers, hint: int) -> float | None:
         # A row that says it is the total may be of coarsely rounded cells, or include some that were left blank.
         is_near = error <= 0.02 * abs(total) or (np.isnan(column).any() and 0 < addends.sum() < total)
         return by_size if hint == _OF_A_LABEL and len(addends) > 2 and is_near else None
-    if len(addends) == 1:
+    if len(addends) == 1 or abs(total) == largest:  # rows repeat a value far more often than they add up
         return 0
     digits = math.log10(max(largest / max(step, 2 * error), 1))
     if addends.min() < 0 < addends.max():

@@ -73,6 +73,7 @@ def test_idx(content, labels):
 HEADER_PIECES = [*EDGES, b"(", b",", b"'", b"True", b"<U0", b"|O", b"<f16", b"(0,)", b"[('a','u1')]", b"L", b"{"]
 
 
+@pytest.mark.filterwarnings("ignore:Reading `.npy`")  # a header as Python 2 wrote it
 @getting_through(read=0.02, trained=0.02)
 @given(damaged_inside({"x.npy": npy(X), "y.npy": npy(np.array(list("abab")))}, HEADER_PIECES))
 def test_npy_headers(content):
@@ -126,7 +127,8 @@ def test_archives(content):
 @given(damaged_inside(IMAGES))
 def test_images(content):
     take_in(content)
-    assert take_in(content, skip_broken=True).rows >= len(IMAGES) - 1
+    if dataset := take_in(content, skip_broken=True):  # a header may claim more pixels than the limit allows
+        assert dataset.rows >= len(IMAGES) - 1
 
 
 SHEET_PIECES = [*EDGES, b"XFD1048576", b"A0", b't="s"', b't="d"', b't="e"', b"<c>", b"</row>", b"&#0;", b"1e999"]
