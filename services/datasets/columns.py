@@ -11,10 +11,10 @@ import polars as pl
 from schemas.base import Notice, brief
 from schemas.datasets import Column, ColumnType, UploadOptions
 from services.datasets.words import has_na_code, kind_of_words, merge_spellings
-from services.readers.cells import Cells, as_text, sample_of, unread, without_missing
+from services.readers.cells import Cells, as_text, plain_numbers, sample_of, unread, without_missing
 from services.readers.dates import TIME_OF_DAY, read_dates
 from services.readers.names import ID_NAME
-from services.readers.numbers import FLAGGED, find_unit, read_numbers
+from services.readers.numbers import FLAGGED, find_unit
 from services.readers.spelling import (
     BadCell,
     Convention,
@@ -148,7 +148,7 @@ class ColumnReader:
         if is_guess and sample.str.contains(_NUMBER_LIKE).sum() < len(sample) / 10:
             return None
         self._unit, suffixes = find_unit(sample), not is_guess or _has_suffixes(sample)
-        has_numbers = any(numbers.count() for numbers in read_numbers(sample, self._unit, suffixes).values())
+        has_numbers = plain_numbers(sample).count() or as_numbers(Cells(sample), self._unit, suffixes).either.count()
         if is_guess and not has_numbers and len(sample) > 3:
             return None
         self._may_be_flagged = True

@@ -40,7 +40,7 @@ class Cells:
         """
         kinds = set(map(type, values)) - {type(None)}
         if kinds <= {float} or (kinds <= {float, int} and all(abs(v or 0) < LARGEST_EXACT for v in values)):
-            return cls(pl.Series(values, dtype=pl.Float64, strict=False).fill_nan(None), sent=values)
+            return cls(pl.Series([None if v != v else v for v in values], dtype=pl.Float64, strict=False), sent=values)
         floats = {kind for kind in kinds if issubclass(kind, Real) and not issubclass(kind, Integral)}
         words = values if kinds == {str} else [None if type(v) in floats else _written(v) for v in values]
         text = trimmed(pl.Series(words, dtype=pl.String))
@@ -87,8 +87,11 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 def plain_numbers(cells: pl.Series) -> pl.Series:
     """The cells that are numbers as a program writes them; null for the others."""
-    numbers = cells.cast(pl.Float64, strict=False)
-    return null_where(numbers, ~numbers.is_between(-LARGEST_NUMBER, LARGEST_NUMBER))  # NaN is above them all
+    numbers = cells if cells.dtype == pl.Float64 else cells.cast(pl.Float64, strict=False)
+    extremes: list[Any] = [numbers.min(), numbers.max(), numbers.sum()]  # only the sum shows a NaN
+    if all(abs(extreme or 0) <= LARGEST_NUMBER for extreme in extremes):
+        return numbers
+    return null_where(numbers, ~numbers.is_between(-LARGEST_NUMBER, LARGEST_NUMBER))
 
 
 def numbers_among(words: Sequence[str]) -> list[float]:

@@ -52,7 +52,11 @@ class _Dialect:
         In a cell of several lines, a comma has a space after it, or the last line holds only the closing quote.
         """
         before = lines[0][: lines[0].rfind('"')].count(self.delimiter)
-        shapes = {tuple(cell.lstrip("-+.")[:1].isdigit() for cell in line.split(self.delimiter)[:before]) for line in lines if line}
+        shapes = {
+            tuple(cell.lstrip("-+.")[:1].isdigit() for cell in line.split(self.delimiter)[:before])
+            for line in lines
+            if line
+        }
         is_prose = any(line.startswith(f'"{self.delimiter}') or f"{self.delimiter} " in line for line in lines)
         return len(shapes) == 1 and not is_prose
 
