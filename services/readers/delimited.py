@@ -71,5 +71,5 @@ def read_delimited(text: str, delimiter: str, limits: Limits) -> tuple[Grid, lis
     check_size(len(records.text), width, limits)
     size = max(_CELLS_PER_CHUNK // width, 1024)
     chunks = (records.text.slice(start, size) for start in range(0, max(len(records.text), 1), size))
-    whole = pl.concat([_as_frame(_split(chunk, delimiter), width) for chunk in chunks], rechunk=True)
+    whole = pl.concat([_as_frame(_split(chunk, delimiter), width) for chunk in chunks], rechunk=False)
     return Grid(whole.drop("width"), records.lines, whole["width"]), records.warnings
