@@ -106,9 +106,8 @@ class TrainedReader:
         readings = as_numbers(cells, column.unit)
         if column.unit or (left := unread(readings.cells, readings.either)).is_empty():
             return readings
-        sign = find_unit(
-            readings.cells.gather(left)
-        )  # a currency is only formatting; any other unit may change a value
+        # A currency is only formatting. Any other unit may change what a number means.
+        sign = find_unit(readings.cells.gather(left))
         return as_numbers(cells, sign) if re.fullmatch(CURRENCY, sign) else readings
 
     def _shown_by(self, quantity: str, convention: Convention | None) -> set[Convention]:

@@ -3,7 +3,9 @@
 import math
 import re
 from collections.abc import Sequence
+from functools import reduce
 from itertools import compress
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,7 @@ _WORDS = (
 _TOTAL = rf"(?i)(^|[ (-])({_WORDS})($|[ :()])|^.{{0,4}}(合计|总计|小计|合計|總計|합계)[:\uff1a]?$"
 _ONLY_TOTAL = re.compile(rf"(?i)(grand )?({_WORDS}|合计|总计|合計|總計|합계)[:\uff1a]?")
 _MEAN = r"(?i)^(mean|average|avg\.?|mittelwert|durchschnitt|moyenne|media|média|promedio|平均值?):?$"
+_MOST_MISSES = 1000  # of rows that have the word and are no subtotals; each costs a pass over the rows above it
 _LONGEST_LABEL = 40  # bytes
 _UNITS = r"\p{Sc}|[%元]|^[A-Z]{3} |\s?\pL{2,}\S*$| \pL$"
 _LABEL_COLUMNS, _MOST_COLUMNS, _SAMPLE_ROWS, _MOST_CLOSING_ROWS = 3, 64, 200, 4
@@ -112,7 +115,13 @@ def _labelled(cells: pl.DataFrame, pattern: str) -> set[int]:
         short = column.str.len_bytes().is_between(3, _LONGEST_LABEL).arg_true()
         if len(short) and len(found := short.filter(column.gather(short).str.contains(pattern))):
             labels = column.gather(found)
-            has_gap = cells[found].select(pl.any_horizontal(pl.all().is_null())).to_series()
+            rows_found = cells[found]
+            gaps = (
+                own.is_null()
+                for own, every in zip(rows_found, cells, strict=True)
+                if own.null_count() == every.null_count()
+            )
+            has_gap = reduce(or_, gaps, labels.is_null())  # in a column that all other rows fill
             is_subtotal = labels.str.contains(r"(?i)^(sub|sous|zwischen|小)")
             rows |= set(found.filter(labels.is_unique() | has_gap | is_subtotal))
     return rows
@@ -167,7 +176,10 @@ def find_totals(grid: Grid, missing: Sequence[str]) -> list[int]:
         means.add(count - 1)
     last = max(set(range(closing_start - 1, count)) - means)
 
+    misses = 0
     for row in sorted((labelled | means | {last}) - {0}):
+        if misses > _MOST_MISSES and row < closing_start:
+            continue
         hint = max(_hint(cells, row, row in labelled), _OF_A_GAP * (row + 1 in means))
         is_closing = row >= closing_start
         above = np.flatnonzero(is_data[:row]) if is_closing else None
@@ -182,6 +194,7 @@ def find_totals(grid: Grid, missing: Sequence[str]) -> list[int]:
             is_total = is_total or (row in labelled and _is_no_data(cells, row))
         if is_total:
             is_data[row], start = False, row + 1
+        misses += not is_total
     if 0 in labelled and count > 2 and _adds_up(numbers[0], numbers[1:][is_data[1:]], _OF_A_GAP):
         is_data[0] = False
     return np.flatnonzero(~is_data).tolist()
