@@ -28,10 +28,10 @@ def _images(source: Source, encoder: Encoder) -> Encoded:
     """The stored pixels if they are as the model takes them, and else the original images, decoded anew."""
     shape, manifest = encoder.image_shape(), source.manifest
     assert isinstance(encoder.inputs, ArrayInputs)
-    assert source.original is not None
     fits = shape == source.dataset.shape and encoder.inputs.white_levels == manifest.white_levels
     if fits and manifest.files:
         return replace(encoder.array(source.samples.x), files=manifest.files)
+    assert source.original is not None
     with opened(source.original, manifest.options.encoding, encoder.limits) as found:
         kept = set(manifest.files or ())
         files = [file for file in found.archive.files if (file.name in kept if kept else is_image(file))]

@@ -134,13 +134,12 @@ class Source:
 
     @cached_property
     def manifest(self) -> Manifest:
-        path = self.storage.local_path(f"{dataset_folder(self.dataset.id)}/manifest.json")
-        if self.dataset.reading is None and not path.exists():  # stored in format 1
-            is_table = self.dataset.kind == "table"
-            table_format = format_1.dataset_format(self.dataset, self.table) if is_table else None
+        dataset, key = self.dataset, f"{dataset_folder(self.dataset.id)}/manifest.json"
+        if dataset.kind in ("array", "text"):
+            return Manifest(options=dataset.options)
+        if dataset.reading is None and not (dataset.builtin and self.storage.local_path(key).exists()):  # format 1
+            table_format = format_1.dataset_format(dataset, self.table) if dataset.kind == "table" else None
             return Manifest(options=UploadOptions(), table_format=table_format)
-        if self.dataset.kind in ("array", "text"):
-            return Manifest(options=self.dataset.options)
         return Manifest.model_validate_json(self.path("manifest.json").read_bytes())
 
     @cached_property

@@ -59,9 +59,8 @@ def upgrade_card(card: dict[str, Any]) -> dict[str, Any]:
     columns[outputs["target"]] = _column(outputs["target"], "number" if is_number else "text", spelling, 1000, False)
 
     reading = Reading(format="delimited")
-    if all(
-        re.fullmatch(r"column_\d{1,5}", name) for name in columns
-    ):  # it had no header, so columns go by their places
+    # A file that had no header: its columns go by their places.
+    if all(re.fullmatch(r"column_\d{1,5}", name) for name in columns):
         names = (f"column_{place}" for place in range(1, max(int(name[7:]) for name in columns) + 1))
         columns = {name: columns.get(name) or ColumnFormat(name=name, type="text") for name in names}
         reading = Reading(format="delimited", header=False)

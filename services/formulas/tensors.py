@@ -65,11 +65,11 @@ def check_values(array: Array, valid: Array, way_out: str, pointer: str = "") ->
         raise InvalidInput(f"{place} is {float(array[index]):.15g}, but {way_out}", pointer)
 
 
-def nan_warnings(results: Iterable[Array | None], **given: Array | None) -> list[Notice]:
+def nan_warnings(results: Iterable[Array], **given: Array) -> list[Notice]:
     """Explain a NaN among the results that follows from a non-finite value among the inputs."""
-    if not any(result is not None and result.size and math.isnan(result.min()) for result in results):
+    if not any(result.size and math.isnan(result.min()) for result in results):
         return []
-    names = [f"`{name}`" for name, array in given.items() if array is not None and not np.isfinite(array).all()]
+    names = [f"`{name}`" for name, array in given.items() if not np.isfinite(array).all()]
     detail = f"NaN comes from the NaN or infinite values in {' and '.join(names)}, as in torch: ∞ − ∞ and 0 × ∞ are NaN"
     return [Notice(code="non_finite_input", detail=detail)] if names else []
 

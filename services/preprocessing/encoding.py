@@ -82,7 +82,8 @@ class Encoder:
             shape = [len(inputs.features)]
         else:
             raise InvalidInput("the model reads more than numbers, which a tensor can't hold; send `rows` or a file")
-        self._refuse_include()
+        if self.include:
+            raise InvalidInput("only a table has columns to send back; leave `include` out", "/include")
         if not x.ndim:
             raise InvalidInput(f"this is a single number; give a batch, [rows, {', '.join(map(str, shape))}]")
         if x.dtype.kind in "US":
@@ -121,10 +122,6 @@ class Encoder:
         inputs = self._table_inputs()
         return Expected(inputs.table_format, [*inputs.names, self.target] if self.target else inputs.names)
 
-    def _refuse_include(self) -> None:
-        if self.include:
-            raise InvalidInput("only a table has columns to send back; leave `include` out", "/include")
-
     def _sent_back(self, table: RawTable) -> dict[str, list[object]]:
         """The id columns: those of the training file, and any other whose name says so. Then those of `include`."""
         trained = self._table_inputs().table_format.columns
@@ -145,7 +142,8 @@ class Encoder:
         quantities = inputs.quantities | ({self.target} if self.target and self.target_is_quantity else set())
         values = TrainedReader(table, inputs.table_format, self.options).read(self._expected().needed, quantities)
         targets = values[self.target] if self.target else None
-        columns = self._sent_back(table) if sends_back else None
+        is_wanted = sends_back and (self.target is None or self.include)  # a score has no place for the ids
+        columns = self._sent_back(table) if is_wanted else None
         return Encoded(inputs.codes(values), table.lines.to_numpy(), columns, table.files, targets, table.warnings)
 
     def rows(self, rows: Sequence[Mapping[str, object]]) -> Encoded:

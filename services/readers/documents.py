@@ -15,7 +15,7 @@ from services.readers.folders import Folders, authors_split
 from services.readers.formats import is_document
 from services.readers.grid import RawTable, counted_lines
 from services.readers.table_format import Expected
-from services.readers.texts import Decoded, decode
+from services.readers.texts import Decoded, decode, is_legacy
 
 LABEL_COLUMN = "label"
 
@@ -24,7 +24,7 @@ def _table(names: list[str], texts: list[Decoded], labels: list[str | None]) -> 
     columns = {"file": names, "text": [decoded.text for decoded in texts]} | (
         {LABEL_COLUMN: labels} if any(labels) else {}
     )
-    legacy = next((decoded for decoded in texts if not decoded.encoding.startswith("utf")), texts[0])
+    legacy = next((decoded for decoded in texts if is_legacy(decoded.encoding)), texts[0])
     return RawTable(
         {name: Cells(trimmed(pl.Series(cells, dtype=pl.String))) for name, cells in columns.items()},
         counted_lines(len(names)),

@@ -22,6 +22,10 @@ class Decoded:
     warnings: list[Notice]
 
 
+def is_legacy(encoding: str) -> bool:
+    return not codecs.lookup(encoding).name.startswith("utf")
+
+
 def guess_encoding(data: bytes, choices: list[str]) -> str | None:
     found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=choices, no_match_encoding=None)["encoding"]
     return found and found.lower().replace("ascii", "utf-8")
@@ -42,7 +46,7 @@ def decode_as(data: bytes, encoding: str) -> str:
 
 def guess_warnings(text: str, encoding: str, subject: str = "the file is") -> list[Notice]:
     """Say that a legacy encoding is a guess, and show a word by which a reader can check it."""
-    if codecs.lookup(encoding).name.startswith("utf") or not (found := _FOREIGN.search(text)):
+    if not is_legacy(encoding) or not (found := _FOREIGN.search(text)):
         return []
     word = re.split(r"[\0- ,;|/\"]", text[max(found.start() - 20, 0) : found.start()])[-1] + found[0]
     detail = (
@@ -54,7 +58,7 @@ def guess_warnings(text: str, encoding: str, subject: str = "the file is") -> li
 
 def decode(data: bytes, stated: str | None, remembered: str | None = None) -> Decoded:
     """`remembered` is the encoding of a model's training file. If it is a legacy one, it takes the place of a guess."""
-    legacy = None if remembered is None or codecs.lookup(remembered).name.startswith("utf") else remembered
+    legacy = remembered if remembered and is_legacy(remembered) else None
     encoding = stated or guess_encoding(data, UNICODE if legacy else ENCODINGS) or legacy or "utf-8"
     text = decode_as(data, encoding)
     if "\0" in text:

@@ -102,7 +102,7 @@ def evaluate(model: TrainedModel, request: EvaluateRequest, source: Source | Non
         rows = encode_request(model, request, encoder)
     with at(field if request.target is None else "target"):
         if rows.targets is not None:
-            return _score(model, rows, column_targets(rows.targets, goal.target or "", goal.classes), request)
+            return _score(model, rows, goal.targets_in(rows), request)
         return _score(model, rows, _sent_targets(goal, request.target or [], len(rows.codes)), request)
 
 
@@ -121,15 +121,14 @@ def _labelled_file(model: TrainedModel, file: File, labels: File | None, encoder
         if found.format not in ("arrays", "image", "images") and labels is None:
             found.check_options(options)
             rows = encoder.opened_file(found)
-            assert rows.targets is not None
-            return rows, column_targets(rows.targets, goal.target or "", goal.classes)
+            return rows, goal.targets_in(rows)
         attempts = [options]
         if found.format == "images" and isinstance(inputs := encoder.inputs, ArrayInputs):
             # Failing the usual way, labels are found as in training; a single class is the folder that holds the files.
             sized = {"image_size": encoder.image_shape()[1:]} | options.model_dump()
-            attempts = [
-                UploadOptions(**more | sized) for more in ({}, inputs.labelling.model_dump(), {"class_level": 1})
-            ]
+            ways = ({}, inputs.labelling.model_dump(), {"class_level": 1})
+            attempts = [UploadOptions(**way | sized) for way in ways]
+            attempts = [attempt for at, attempt in enumerate(attempts) if attempt not in attempts[:at]]
     refusals = []
     for attempt in attempts:
         try:

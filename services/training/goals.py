@@ -35,9 +35,13 @@ class Goal:
     def labelled(self, source: Source, encoder: Encoder) -> tuple[Encoded, Targets]:
         """A dataset that the model wasn't fitted to, and its targets."""
         encoded = encode_dataset(source, encoder)
-        if encoded.targets is None:
-            return encoded, self.targets(source)
-        return encoded, column_targets(encoded.targets, self.target or "", self.classes)
+        return encoded, self.targets(source) if encoded.targets is None else self.targets_in(encoded)
+
+    def targets_in(self, table: Encoded) -> Targets:
+        """The targets of a table that `encoder()` encoded."""
+        assert self.target is not None
+        assert table.targets is not None
+        return column_targets(table.targets, self.target, self.classes)
 
 
 def _stated_task(job: JobRequest) -> Task | None:

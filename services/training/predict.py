@@ -41,9 +41,8 @@ def check_samples(model: TrainedModel, x: Array) -> None:
     if vocabulary := vocabulary_size(model.card.plan):
         check_values(x, are_indices(x, vocabulary), f"the embedding takes whole numbers from 0 to {vocabulary - 1}")
     if x.dtype.kind == "f":
-        usable = (
-            ~np.isinf(x) if model.card.inputs.kind == "table" else np.isfinite(x)
-        )  # a table's NaN is a missing cell
+        has_missing_cells = model.card.inputs.kind == "table"  # which NaN stands for
+        usable = ~np.isinf(x) if has_missing_cells else np.isfinite(x)
         check_values(x, usable, "the model takes only finite numbers; fill it in")
 
 
