@@ -19,13 +19,13 @@ from services.preprocessing.inputs import ArrayInputs, Inputs, TableInputs, Text
 from services.readers.archives import File
 from services.readers.arrays import read_arrays
 from services.readers.as_trained import TrainedReader
-from services.readers.cells import numbers_among
 from services.readers.formats import Opened, opened
 from services.readers.grid import RawTable
 from services.readers.images import decode_images, images_in
 from services.readers.names import ID_NAME, column_named, find_columns
 from services.readers.records import read_rows
 from services.readers.samples import torch_ready
+from services.readers.spelling import missing_markers
 from services.readers.table_format import Expected
 from services.readers.tables import read_table
 
@@ -93,7 +93,7 @@ class Encoder:
         x = x.reshape(len(x), *shape)
         if isinstance(inputs, ArrayInputs):
             return Encoded(x.astype(torch_ready(x.dtype), copy=False))
-        if markers := numbers_among(inputs.table_format.missing_values):
+        if markers := missing_markers(inputs.table_format.missing_values):
             x = np.where(np.isin(x, markers), np.nan, x)
         return Encoded(x.astype(np.float64, copy=False), np.arange(1, len(x) + 1), {})
 

@@ -123,12 +123,18 @@ def as_dates(cells: Cells) -> Readings:
     return Readings("date", text := as_text(cells.values), read_dates(text))
 
 
+def missing_markers(missing: Sequence[str]) -> list[float]:
+    """The numbers among the words for a missing value, however the list spells them."""
+    if not (listed := list(filter(_LISTED_NUMBER.fullmatch, missing))):
+        return []
+    return as_numbers(Cells(pl.Series(listed).str.strip_chars())).either.drop_nulls().to_list()
+
+
 def without_markers(values: pl.Series, missing: Sequence[str]) -> pl.Series:
-    """Numbers with null for those that stand for a missing value, however the file and the list spell them."""
-    if not values.dtype.is_numeric() or not (listed := list(filter(_LISTED_NUMBER.fullmatch, missing))):
+    """Numbers with null for those that stand for a missing value."""
+    if not values.dtype.is_numeric() or not (markers := missing_markers(missing)):
         return values
-    markers = as_numbers(Cells(pl.Series(listed).str.strip_chars())).either
-    return null_where(values, values.is_in(markers.drop_nulls().to_list()))
+    return null_where(values, values.is_in(markers))
 
 
 def stated_convention(quantity: Quantity, options: UploadOptions) -> Convention | None:

@@ -88,8 +88,11 @@ def test_unseen_categories_are_told(service, job):
     assert "'town'" in warning["detail"]
 
 
-def test_columns_without_a_header_go_by_their_places(service):
-    dataset = upload(service, "".join(f"{i * i},{i % 7},{i % 3}\n" for i in range(30)), '{"missing_values": ["-1"]}')
+@pytest.mark.parametrize("marker", ["-1", "-1,0"])
+def test_columns_without_a_header_go_by_their_places(service, marker):
+    dataset = upload(
+        service, "".join(f"{i * i},{i % 7},{i % 3}\n" for i in range(30)), f'{{"missing_values": ["{marker}"]}}'
+    )
     job = service.train(dataset=dataset, target="column_1", epochs=1)
     expected = predict_rows(service, job, {"column_2": 5, "column_3": None})
 
