@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -126,8 +127,8 @@ def _labelled_file(model: TrainedModel, file: File, labels: File | None, encoder
         if found.format == "images" and isinstance(inputs := encoder.inputs, ArrayInputs):
             # Failing the usual way, labels are found as in training; a single class is the folder that holds the files.
             sized = {"image_size": encoder.image_shape()[1:]} | options.model_dump()
-            ways = ({}, inputs.labelling.model_dump(), {"class_level": 1})
-            attempts = [UploadOptions(**way | sized) for way in ways]
+            ways: list[dict[str, Any]] = [{}, inputs.labelling.model_dump(), {"class_level": 1}]
+            attempts = [UploadOptions.model_validate(way | sized) for way in ways]
             attempts = [attempt for at, attempt in enumerate(attempts) if attempt not in attempts[:at]]
     refusals = []
     for attempt in attempts:
